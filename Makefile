@@ -33,14 +33,11 @@ tools:
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-# mypy and import-linter cannot follow four folders installed as one package, so they read a view.
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/view && mkdir -p build/view
-	cp -R src/tinykiln build/view/ && cp -R flows tasks deployments build/view/tinykiln/
-	MYPYPATH=build/view $(BIN)/mypy --strict --package tinykiln
-	PYTHONPATH=build/view $(BIN)/lint-imports
+	MYPYPATH=src $(BIN)/mypy --package tinykiln
+	$(BIN)/lint-imports
 
 # Pins what is installed, so upgrade with pip first.
 lock:

@@ -85,7 +85,7 @@ def main() -> int:
         sys.exit("Set TINYKILN_CORPUS to the corpus folder.")
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(PREFECT_HOME=f"{folder}/prefect", TINYKILN_HOME=f"{folder}/home")
-        from tinykiln.flows.server import local_server  # Prefect reads its home on import.
+        from tinykiln.runtime.server import local_server  # Prefect reads its home on import.
 
         with local_server() as server:
             os.environ["PREFECT_API_URL"] = server.url

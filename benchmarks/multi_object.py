@@ -12,12 +12,12 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 from tinykiln.config.data import MultiObjectSpec, ReaderSpec, SplitSpec
-from tinykiln.data.fitting import fit_on_train
-from tinykiln.data.ingest import ingest
-from tinykiln.data.prepared import write_prepared
+from tinykiln.data.dataset.ingest import ingest
 from tinykiln.data.readers.multi_object import read_multi_object
-from tinykiln.data.split import split_dataset
-from tinykiln.data.training import PreparedSplit, make_loader
+from tinykiln.data.splits.split import split_dataset
+from tinykiln.data.training.loaders import PreparedSplit, make_loader
+from tinykiln.data.training.prepared import write_prepared
+from tinykiln.data.transforms import fit_on_train
 
 SCENES, SIDE, ENTITIES = 6000, 64, 6
 ROUNDS = 3

@@ -51,7 +51,7 @@ def run(config: dict[str, Any]) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(PREFECT_HOME=home, PREFECT_LOGGING_LEVEL="ERROR")
-        from tinykiln.flows.server import local_server
+        from tinykiln.runtime.server import local_server
 
         # A server that is already up, so that starting one does not flatter the ratios.
         with local_server(0) as server:

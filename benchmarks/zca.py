@@ -8,9 +8,9 @@ import numpy as np
 from benchmarks.peak_memory import measure
 from tinykiln.config.data import ReaderSpec, SplitSpec
 from tinykiln.config.preprocess import ScaleStep, StandardizeStep, ZcaStep
-from tinykiln.data.fitting import fit_on_train
-from tinykiln.data.ingest import ingest
-from tinykiln.data.split import split_dataset
+from tinykiln.data.dataset.ingest import ingest
+from tinykiln.data.splits.split import split_dataset
+from tinykiln.data.transforms import fit_on_train
 from tinykiln.ir.tensor import Array
 from tinykiln.preprocess import load_transform
 from tinykiln.preprocess.stages import Whiten

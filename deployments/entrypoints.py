@@ -12,15 +12,15 @@ from prefect.utilities.urls import url_for
 from pydantic import Field, ValidationError
 
 from tinykiln import flows
+from tinykiln.base.errors import InputError, TinykilnError
 from tinykiln.config.document import read_document
 from tinykiln.config.operations import NotifySpec
 from tinykiln.config.overrides import parse_assignment
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.deployments.schedules import check_schedulable
-from tinykiln.errors import InputError, TinykilnError
-from tinykiln.flows import monitoring
-from tinykiln.flows.running import Result
 from tinykiln.preflight import DEFAULT_OUT
+from tinykiln.runtime import monitoring
+from tinykiln.runtime.running import Result
 
 
 def default_out(flow: str, config: Path) -> Path:

@@ -10,10 +10,10 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.types.entrypoint import EntrypointType
 
 from tinykiln import __version__
+from tinykiln.base.errors import InputError
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.deployments import entrypoints
 from tinykiln.deployments.schedules import check_schedulable, prefect_schedule
-from tinykiln.errors import InputError
 from tinykiln.output import check_replaceable
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from prefect.schedules import Cron, Interval, Schedule
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.operations import ScheduleSpec
 from tinykiln.config.pipeline import Pipeline
-from tinykiln.errors import InputError
 
 
 def check_schedulable(pipeline: Pipeline, config: Path) -> None:

@@ -18,10 +18,10 @@ from prefect.runner import Runner
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.states import Crashed
 
+from tinykiln.base.errors import InputError, TinykilnError, TransientError
+from tinykiln.base.notices import warn
 from tinykiln.deployments.plan import Planned, plan
-from tinykiln.errors import InputError, TinykilnError, TransientError
-from tinykiln.flows import monitoring, server
-from tinykiln.notices import warn
+from tinykiln.runtime import monitoring, server
 from tinykiln.store import current_store
 from tinykiln.store.digests import json_digest
 

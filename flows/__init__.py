@@ -3,7 +3,7 @@
 from tinykiln.flows.build import build
 from tinykiln.flows.golden import golden
 from tinykiln.flows.prepare import prepare
-from tinykiln.flows.running import Result
 from tinykiln.flows.sweep import sweep
+from tinykiln.runtime.running import Result
 
 __all__ = ["Result", "build", "golden", "prepare", "sweep"]

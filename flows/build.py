@@ -6,17 +6,17 @@ from typing import Literal
 
 from prefect.futures import PrefectFuture
 
+from tinykiln.base.errors import CheckError, InputError
+from tinykiln.base.filenames import PAGE_FILE, REPORT_FILE, TRANSFORM_FILE
+from tinykiln.base.notices import warn
 from tinykiln.config.pipeline import Pipeline
-from tinykiln.errors import CheckError, InputError
-from tinykiln.filenames import PAGE_FILE, REPORT_FILE, TRANSFORM_FILE
 from tinykiln.flows.golden import GoldenSteps, submit_golden_steps
 from tinykiln.flows.prepare import DataSteps, Pending, submit_data_steps
-from tinykiln.flows.running import Result, pipeline_flow, publish, publish_failure
-from tinykiln.notices import warn
 from tinykiln.preflight import DEFAULT_OUT, check_buildable, host_of
+from tinykiln.runtime.display import publish_markdown
+from tinykiln.runtime.running import Result, pipeline_flow, publish, publish_failure
 from tinykiln.store import Artifact, Source
 from tinykiln.tasks import compilation, data, evaluation, model, report
-from tinykiln.tasks.display import publish_markdown
 
 
 @dataclass(frozen=True)

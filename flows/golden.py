@@ -6,12 +6,12 @@ from typing import Any
 
 from prefect.futures import PrefectFuture
 
+from tinykiln.base.filenames import REPORT_FILE
 from tinykiln.config.golden import MODEL_IN_FORMAT, VECTORS_FILE, GoldenSpec
 from tinykiln.config.pipeline import Pipeline
-from tinykiln.filenames import REPORT_FILE
 from tinykiln.flows.prepare import DataSteps, Pending, submit_data_steps
-from tinykiln.flows.running import Result, pipeline_flow, publish
 from tinykiln.preflight import DEFAULT_OUT, check_golden
+from tinykiln.runtime.running import Result, pipeline_flow, publish
 from tinykiln.store import Artifact, Source
 from tinykiln.tasks import golden as tasks
 from tinykiln.tasks.model import export_model

@@ -6,12 +6,12 @@ from typing import Any
 
 from prefect.futures import PrefectFuture
 
+from tinykiln.base.filenames import DATASET_FILE, REPORT_FILE, TRANSFORM_FILE
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.preprocess import WindowStep, window_step
-from tinykiln.data.files import companion_files
-from tinykiln.filenames import DATASET_FILE, REPORT_FILE, TRANSFORM_FILE
-from tinykiln.flows.running import Result, pipeline_flow, publish, run_warnings
+from tinykiln.data.source_files import companion_files
 from tinykiln.preflight import DEFAULT_OUT, check_data
+from tinykiln.runtime.running import Result, pipeline_flow, publish, run_warnings
 from tinykiln.store import Artifact, Source
 from tinykiln.tasks import data as tasks
 

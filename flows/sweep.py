@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-from tinykiln import notices
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
+from tinykiln.base.filenames import REPORT_FILE
 from tinykiln.config.pipeline import Pipeline
-from tinykiln.errors import InputError
-from tinykiln.filenames import REPORT_FILE
 from tinykiln.flows.build import submit_model_steps
-from tinykiln.flows.running import Result, pipeline_flow, publish
 from tinykiln.preflight import DEFAULT_OUT
+from tinykiln.runtime.run import branch
+from tinykiln.runtime.running import Result, pipeline_flow, publish
 from tinykiln.store import Artifact, Source, StaleInputError
 from tinykiln.sweep.members import member_pipeline, shown
 from tinykiln.sweep.summary import SweepReport
-from tinykiln.tasks.run import branch
 from tinykiln.tasks.sweep import Outcome, compare_members, show_comparison
 
 # Each member at work holds a model's activations in memory.

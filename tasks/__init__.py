@@ -1,7 +1,7 @@
 """Prefect tasks: thin, cached and retried adapters over the library, for any flow to use."""
 
+from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, Source, current_store
-from tinykiln.tasks.caching import cached_task
 from tinykiln.tasks.compilation import compile_model, run_external_compiler, verify_target
 from tinykiln.tasks.data import (
     draw_random_dataset,

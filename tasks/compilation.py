@@ -1,10 +1,10 @@
 """From a graph to a verified library for each target."""
 
+from tinykiln.base.filenames import FACTS_FILE, TRANSFORM_FILE
 from tinykiln.config.base import Task
 from tinykiln.config.targets import ExternalCompilerSpec, TargetSpec
-from tinykiln.filenames import FACTS_FILE, TRANSFORM_FILE
+from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, current_store
-from tinykiln.tasks.caching import cached_task
 from tinykiln.tasks.model import graph_of, inputs_of
 
 LIBRARY_FOLDER = "library"

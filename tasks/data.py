@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tinykiln.base.filenames import FACTS_FILE, REPORT_FILE
 from tinykiln.config.base import Task
 from tinykiln.config.data import (
     CalibrationFilesSpec,
@@ -13,10 +14,9 @@ from tinykiln.config.data import (
     SubsetsSpec,
 )
 from tinykiln.config.preprocess import Step, WindowStep
-from tinykiln.filenames import FACTS_FILE, REPORT_FILE
+from tinykiln.runtime.caching import cached_task
+from tinykiln.runtime.display import markdown_image, publish_markdown, publish_table
 from tinykiln.store import Artifact, Source, current_store
-from tinykiln.tasks.caching import cached_task
-from tinykiln.tasks.display import markdown_image, publish_markdown, publish_table
 
 if TYPE_CHECKING:
     from tinykiln.data.facts import DrawFacts, TransformFacts
@@ -27,7 +27,7 @@ def ingest_dataset(
     source: Source, test_source: Source | None, spec: ReaderSpec, task: Task
 ) -> Artifact:
     """Read a dataset of any format into the canonical HDF5 file."""
-    from tinykiln.data.ingest import ingest
+    from tinykiln.data.dataset.ingest import ingest
 
     with current_store().create() as draft:
         facts = ingest(
@@ -41,7 +41,7 @@ def ingest_dataset(
 @cached_task
 def draw_random_dataset(spec: RandomDataSpec, seed: int) -> Artifact:
     """Make a canonical dataset of seeded random samples, which have no labels."""
-    from tinykiln.data.ingest import ingest_random
+    from tinykiln.data.dataset.ingest import ingest_random
 
     with current_store().create() as draft:
         ingest_random(spec, seed, draft.path)
@@ -53,7 +53,7 @@ def split_dataset(
     dataset: Artifact, spec: SplitSpec, window: WindowStep | None, seed: int
 ) -> Artifact:
     """Divide the dataset into train, val and test, and place the windows within each."""
-    from tinykiln.data import split
+    from tinykiln.data.splits import split
 
     with current_store().create() as draft:
         facts = split.split_dataset(dataset.path, spec, window, seed, draft.path)
@@ -69,7 +69,7 @@ def split_dataset(
 @cached_task
 def fit_transform(dataset: Artifact, split: Artifact, steps: tuple[Step, ...]) -> Artifact:
     """Fit the preprocessing on the training split. The artifact holds transform.h5."""
-    from tinykiln.data.fitting import fit_on_train
+    from tinykiln.data.transforms import fit_on_train
 
     with current_store().create() as draft:
         facts = fit_on_train(dataset.path, split.path, steps, draft.path)
@@ -88,10 +88,10 @@ def read_transform_window(source: Source) -> Artifact:
 @cached_task
 def pin_transform(dataset: Artifact, split: Artifact, source: Source) -> Artifact:
     """Take a transform.h5 as it is, instead of fitting one."""
-    from tinykiln.data import fitting
+    from tinykiln.data import transforms
 
     with current_store().create() as draft:
-        facts = fitting.pin_transform(dataset.path, split.path, source.path, draft.path)
+        facts = transforms.pin_transform(dataset.path, split.path, source.path, draft.path)
     _show_whitening(facts)
     return draft.artifact
 
@@ -146,7 +146,7 @@ def export_calibration(
 @cached_task
 def write_dataset(dataset: Artifact, split: Artifact, transform: Artifact) -> Artifact:
     """Write dataset.h5: every split, transformed."""
-    from tinykiln.data.prepared import write_prepared
+    from tinykiln.data.training.prepared import write_prepared
 
     with current_store().create() as draft:
         write_prepared(dataset.path, split.path, transform.path, draft.path)
@@ -158,7 +158,7 @@ def write_subsets(
     dataset: Artifact, split: Artifact, transform: Artifact, spec: SubsetsSpec, seed: int
 ) -> Artifact:
     """Write a label-skewed subset for each participant, and subsets.json."""
-    from tinykiln.data import prepared
+    from tinykiln.data.training import prepared
 
     with current_store().create() as draft:
         prepared.write_subsets(dataset.path, split.path, transform.path, spec, seed, draft.path)

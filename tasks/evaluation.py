@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.filenames import FACTS_FILE
+from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
 from tinykiln.config.data import SplitName
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import InputError
-from tinykiln.filenames import FACTS_FILE
-from tinykiln.notices import warn
 from tinykiln.preflight import HOST
+from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, current_store
-from tinykiln.tasks.caching import cached_task
 from tinykiln.tasks.compilation import LIBRARY_FOLDER
 from tinykiln.tasks.model import REFERENCE_FILE, graph_of, inputs_of, is_quantized
 
 if TYPE_CHECKING:
-    from tinykiln.data.dataset import Batch
+    from tinykiln.data.dataset.canonical import Batch
 
 _BATCH_VALUES = 1 << 22
 
@@ -61,7 +61,7 @@ def evaluate_model(
     host: TargetSpec = HOST,
 ) -> Artifact:
     """Score `model`, by its C as `compiled` for `host`, beside the float model `imported`."""
-    from tinykiln.data.layout import fit_targets
+    from tinykiln.data.axes import fit_targets
     from tinykiln.evaluate import Scorer
     from tinykiln.execute import run_float
     from tinykiln.targets import Runner

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tinykiln.base.filenames import REPORT_FILE
+from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
 from tinykiln.config.golden import VECTORS_FILE, GoldenFormat, GoldenSpec
 from tinykiln.config.targets import TiSpec
-from tinykiln.filenames import REPORT_FILE
-from tinykiln.notices import warn
+from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, Source, current_store
-from tinykiln.tasks.caching import cached_task
 from tinykiln.tasks.model import graph_of, inputs_of
 
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from tinykiln.base.filenames import FACTS_FILE
 from tinykiln.config.data import ModelInputs
 from tinykiln.config.quantization import QuantizationSpec
-from tinykiln.filenames import FACTS_FILE
+from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, Source, current_store
-from tinykiln.tasks.caching import cached_task
 
 if TYPE_CHECKING:
     from tinykiln.ir import Graph
@@ -53,7 +53,7 @@ def check_overflow(model: Artifact) -> Artifact:
 @cached_task
 def export_model(model: Artifact) -> Artifact:
     """Write an int8 model as model.int8.tflite and model.int8.onnx; a float one has no ".int8"."""
-    from tinykiln.formats.qdq import write_qdq
+    from tinykiln.formats.onnx.qdq import write_qdq
     from tinykiln.formats.tflite import write_tflite
 
     graph = graph_of(model)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tinykiln.base.filenames import FACTS_FILE, PAGE_FILE, REPORT_FILE
 from tinykiln.config.gates import GatesSpec
 from tinykiln.config.targets import TargetSpec
-from tinykiln.filenames import FACTS_FILE, PAGE_FILE, REPORT_FILE
+from tinykiln.runtime.caching import cached_task
+from tinykiln.runtime.display import markdown_table
+from tinykiln.runtime.keys import versions
 from tinykiln.store import Artifact, current_store
-from tinykiln.tasks.caching import cached_task
 from tinykiln.tasks.compilation import LAYOUT_FILE
-from tinykiln.tasks.display import markdown_table
-from tinykiln.tasks.keys import versions
 from tinykiln.tasks.model import graph_of
 
 UI_FILE = "ui.md"
@@ -46,11 +46,11 @@ def create_report(
     from tinykiln.codegen import Layout
     from tinykiln.data.facts import CalibrationFacts, SplitFacts
     from tinykiln.quantize import Diagnosis
-    from tinykiln.report import assembly, tables
+    from tinykiln.report import parts, tables
     from tinykiln.report.facts import Provenance, Report
-    from tinykiln.report.gates import judge
     from tinykiln.report.outline import outline
     from tinykiln.report.page import render_page
+    from tinykiln.report.verdict import judge
     from tinykiln.targets import Footprint, Verification
 
     model = outline(graph_of(findings.model))
@@ -70,11 +70,11 @@ def create_report(
         inputs=model.inputs,
         outputs=model.outputs,
         raw_input=settings["raw_input"],
-        layers=assembly.with_noise(model.layers, diagnosis) if diagnosis else model.layers,
+        layers=parts.with_noise(model.layers, diagnosis) if diagnosis else model.layers,
         costliest_layers=diagnosis.costliest if diagnosis else [],
         overflow=_facts(findings.overflow),
         targets=[
-            assembly.describe_target(
+            parts.describe_target(
                 spec,
                 Layout(**compiled.read_json(LAYOUT_FILE)),
                 Footprint(**_facts(compiled)),
@@ -83,8 +83,8 @@ def create_report(
             for spec, compiled, verified in findings.targets
         ],
         class_names=split.class_names if split else [],
-        splits=assembly.count_splits(split) if split else [],
-        calibration=assembly.count_calibration(drawn) if drawn else None,
+        splits=parts.count_splits(split) if split else [],
+        calibration=parts.count_calibration(drawn) if drawn else None,
         calibration_ranges=[(x.low, x.high) for x in drawn.inputs] if drawn else [],
         provenance=Provenance(sources=sources, versions=versions(), settings=settings),
     )

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from tinykiln.filenames import REPORT_FILE
+from tinykiln.base.filenames import REPORT_FILE
+from tinykiln.runtime.caching import cached_task
+from tinykiln.runtime.display import escape, markdown_image, markdown_table, publish_markdown
 from tinykiln.store import Artifact, current_store
 from tinykiln.sweep.summary import Cost, Row, SweepReport, rows_of
-from tinykiln.tasks.caching import cached_task
-from tinykiln.tasks.display import escape, markdown_image, markdown_table, publish_markdown
 
 
 class Outcome(BaseModel):
@@ -22,7 +22,7 @@ class Outcome(BaseModel):
 @cached_task
 def compare_members(outcomes: Sequence[Outcome], cost: Cost | None = None) -> Artifact:
     """Write report.json, sweep.csv and sweep.png."""
-    from tinykiln.sweep.files import write_plot, write_table
+    from tinykiln.sweep.results import write_plot, write_table
 
     rows: list[Row] = []
     for member, outcome in enumerate(outcomes, start=1):

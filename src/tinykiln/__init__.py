@@ -4,12 +4,12 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from tinykiln.errors import CheckError, InputError, TinykilnError, TransientError
+from tinykiln.base.errors import CheckError, InputError, TinykilnError, TransientError
 
 if TYPE_CHECKING:
     from tinykiln.config.pipeline import Pipeline
-    from tinykiln.data.from_torch import save_dataset
-    from tinykiln.data.training import PreparedSplit, load_transform, make_loader
+    from tinykiln.data.training.from_torch import save_dataset
+    from tinykiln.data.training.loaders import PreparedSplit, load_transform, make_loader
     from tinykiln.formats.torch import export_onnx
 
 # Prefect and ONNX Runtime read these when they are first imported.
@@ -36,11 +36,11 @@ __all__ = [
 # Loaded on first use, so that importing tinykiln costs nothing.
 _HOMES = {
     "Pipeline": "tinykiln.config.pipeline",
-    "PreparedSplit": "tinykiln.data.training",
+    "PreparedSplit": "tinykiln.data.training.loaders",
     "export_onnx": "tinykiln.formats.torch",
-    "load_transform": "tinykiln.data.training",
-    "make_loader": "tinykiln.data.training",
-    "save_dataset": "tinykiln.data.from_torch",
+    "load_transform": "tinykiln.data.training.loaders",
+    "make_loader": "tinykiln.data.training.loaders",
+    "save_dataset": "tinykiln.data.training.from_torch",
 }
 
 

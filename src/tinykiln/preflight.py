@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import DataSpec
 from tinykiln.config.golden import MODEL_IN_FORMAT
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.preprocess import window_step
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import InputError
 from tinykiln.formats import model_files
 from tinykiln.output import check_replaceable
 from tinykiln.targets import check_tools, core_of

@@ -10,7 +10,7 @@ import pytest
 from tests.graphs import GraphBuilder, chain, random_inputs, with_random_grids
 from tests.requirements import need_programs
 from tinykiln import codegen, execute, ops
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.ir import Grid, Window
 from tinykiln.ops.weighted import random_weights
 from tinykiln.targets.measure import measure

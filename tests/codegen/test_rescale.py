@@ -7,8 +7,8 @@ from tests.codegen.guarded import assert_exact
 from tests.graphs import GraphBuilder
 from tests.requirements import need_programs
 from tinykiln import ops
-from tinykiln.codegen.dsp.rescale import plan_rescaler
-from tinykiln.codegen.folding import Requantization
+from tinykiln.codegen.backends.dsp.rescale import plan_rescaler
+from tinykiln.codegen.backends.integer_layer import Requantization
 from tinykiln.ir import Activation, Grid, Weights, Window
 
 

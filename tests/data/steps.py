@@ -9,14 +9,14 @@ import h5py
 import numpy as np
 
 from tinykiln import Pipeline
+from tinykiln.base.notices import collecting_warnings
 from tinykiln.config.preprocess import window_step
 from tinykiln.data.calibration.export import export_calibration
 from tinykiln.data.calibration.generate import choose_samples, store_chosen
-from tinykiln.data.fitting import fit_on_train
-from tinykiln.data.ingest import ingest, ingest_random
-from tinykiln.data.prepared import write_prepared, write_subsets
-from tinykiln.data.split import split_dataset
-from tinykiln.notices import collecting_warnings
+from tinykiln.data.dataset.ingest import ingest, ingest_random
+from tinykiln.data.splits.split import split_dataset
+from tinykiln.data.training.prepared import write_prepared, write_subsets
+from tinykiln.data.transforms import fit_on_train
 from tinykiln.preprocess import load_transform
 
 

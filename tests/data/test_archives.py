@@ -9,9 +9,9 @@ import torch
 from numpy.testing import assert_array_equal
 
 from tests.data.steps import npz, numbered, run
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import ReaderSpec
-from tinykiln.data.describe import inspect_dataset
-from tinykiln.errors import InputError
+from tinykiln.data.dataset.describe import inspect_dataset
 
 X, Y = numbered(12, 3, 6, 5), np.arange(12) % 3
 

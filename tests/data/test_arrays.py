@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.data.steps import made, npz, numbered, pixels, run
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data import blocks
-from tinykiln.data.describe import inspect_dataset
-from tinykiln.data.files import companion_files
+from tinykiln.data.dataset.describe import inspect_dataset
 from tinykiln.data.readers import read_blocks
-from tinykiln.errors import InputError
+from tinykiln.data.source_files import companion_files
 
 X, Y = pixels(30, 3, 5, 7), np.arange(30) % 3
 

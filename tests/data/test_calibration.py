@@ -6,13 +6,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.data.steps import arrays_of, npz, numbered, run
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import collecting_warnings
 from tinykiln.config.data import ModelInputs
+from tinykiln.data.axes import fit_targets
 from tinykiln.data.batches import calibration_batches, split_batches
 from tinykiln.data.calibration.generate import store_random
 from tinykiln.data.calibration.nxp import label_text
-from tinykiln.data.layout import fit_targets
-from tinykiln.errors import InputError
-from tinykiln.notices import collecting_warnings
 
 X, Y = numbered(100, 3, 5, 6), np.repeat([0, 1, 2], [60, 35, 5])
 ALL = {"train": 1}

@@ -1,5 +1,5 @@
 from tests.data.steps import npz, numbered, run
-from tinykiln.data.describe import describe_dataset, inspect_dataset
+from tinykiln.data.dataset.describe import describe_dataset, inspect_dataset
 
 
 def described(path):

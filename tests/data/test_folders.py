@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from tests.data.steps import made, npz, numbered, pixels, run
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 
 RGB = pixels(4, 6, 8, 3)
 

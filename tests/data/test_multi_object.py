@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from tests.data.steps import pixels, run
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 
 
 def scenes(folder, boxes, size=(35, 35), on=255, masked=True):

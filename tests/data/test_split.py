@@ -4,9 +4,9 @@ from numpy.testing import assert_array_equal
 from pydantic import ValidationError
 
 from tests.data.steps import npz, numbered, run
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import SPLITS, SplitSpec
 from tinykiln.data.apportion import capped_shares, largest_remainder, stratify
-from tinykiln.errors import InputError
 
 X, Y = numbered(103, 2), np.repeat([0, 1, 2], [70, 23, 10])
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 from tests.data.steps import made, npz, numbered, pixels, run
 from tinykiln import InputError
-from tinykiln.starter import suggest
-from tinykiln.starter.text import config_text
+from tinykiln.cli.starter import suggest
+from tinykiln.cli.starter.text import config_text
 
 SCALE = {"step": "scale", "divisor": 255}
 

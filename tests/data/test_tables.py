@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.data.steps import made, numbered, run
+from tinykiln.base.errors import InputError
 from tinykiln.data.readers import delimited
-from tinykiln.errors import InputError
 
 CLEAN = "a,b,label\n1.5,-2,NA\n1234.25,0.125,été\n3,4e-1,NA\n7.75,8,None\n"
 X = np.array([[1.5, -2], [1234.25, 0.125], [3, 0.4], [7.75, 8]], np.float32)

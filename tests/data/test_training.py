@@ -9,9 +9,9 @@ from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 from tests.data.steps import npz, numbered, pixels, run
-from tinykiln.data.from_torch import save_dataset
-from tinykiln.data.training import PreparedSplit, make_loader
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
+from tinykiln.data.training.from_torch import save_dataset
+from tinykiln.data.training.loaders import PreparedSplit, make_loader
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 X = numbered(50, 1, 5, 6)

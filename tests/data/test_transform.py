@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from tests.data.steps import made, npz, numbered, pixels, run
-from tinykiln.data import training
+from tinykiln.base.errors import InputError
 from tinykiln.data.facts import TransformFacts
-from tinykiln.data.fitting import pin_transform
 from tinykiln.data.picture import whitening_picture
-from tinykiln.errors import InputError
+from tinykiln.data.training import loaders
+from tinykiln.data.transforms import pin_transform
 from tinykiln.preprocess import load_transform, zca
 
 X = pixels(40, 3, 6, 8)
@@ -162,7 +162,7 @@ def test_the_torch_module_gives_what_the_dataset_holds(tmp_path):
     steps = [SCALE, *({**step, "input": 0} for step in images), "zca"]
     side = numbered(40, 3) ** 0.5
     prepared = run(npz(tmp_path, x=X, x1=side), preprocess=steps)
-    module = training.load_transform(prepared.folder)
+    module = loaders.load_transform(prepared.folder)
     for key, result in zip(["x", "x1"], module(torch.tensor(X), torch.tensor(side)), strict=True):
         assert_allclose(result, prepared[key], atol=1e-4)
     assert module(torch.tensor(X[0]), torch.tensor(side[0]))[0].shape == (1, 4, 4)

@@ -9,9 +9,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from tinykiln.data.describe import inspect_dataset
-from tinykiln.data.training import PreparedSplit, load_transform
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
+from tinykiln.data.dataset.describe import inspect_dataset
+from tinykiln.data.training.loaders import PreparedSplit, load_transform
 
 FOLDER = Path(__file__).parent / "version_1"
 SOURCE = (np.arange(10 * 3 * 6 * 6) ** 2 % 251).astype(np.uint8).reshape(10, 3, 6, 6)

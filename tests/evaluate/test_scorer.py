@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import collecting_warnings
 from tinykiln.evaluate import Scorer, Scores
-from tinykiln.notices import collecting_warnings
 
 
 def score(task, floats, int8s, labels, inputs=None, names=None):

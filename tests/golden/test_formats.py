@@ -18,9 +18,9 @@ from tests.graphs import run_tflm
 from tests.requirements import need_programs
 from tests.targets.models import build, classifier, two_in_two_out, vectors_of, with_weights
 from tinykiln import golden
+from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenFormat
-from tinykiln.errors import InputError
-from tinykiln.formats.qdq import write_qdq
+from tinykiln.formats.onnx.qdq import write_qdq
 from tinykiln.formats.tflite import write_tflite
 
 ODD_NAME = '../*/ "é??/\\\n#error %s\0'

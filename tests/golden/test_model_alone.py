@@ -15,9 +15,10 @@ from tests.graphs import run_tflm
 from tests.ops.test_tflite_reader import File
 from tests.requirements import need_module
 from tests.targets.models import classifier
-from tinykiln import Pipeline, notices
+from tinykiln import Pipeline
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenSpec
-from tinykiln.errors import InputError
 from tinykiln.formats.tflite import write_tflite
 from tinykiln.golden import FormatContext, write_format
 from tinykiln.golden.inputs import from_floats

@@ -6,9 +6,10 @@ import pytest
 
 from tests.graphs import chain, with_random_grids
 from tests.targets.models import classifier, vectors_of, weights
-from tinykiln import execute, notices, ops
+from tinykiln import execute, ops
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenSpec
-from tinykiln.errors import InputError
 from tinykiln.golden import Vectors, select_vectors
 from tinykiln.ir import Activation, Weights
 

@@ -6,7 +6,7 @@ Only for graphs whose layers all get Helium kernels, with `optimize` at speed.
 import re
 from dataclasses import replace
 
-from tinykiln.codegen.backends import choose_kernel
+from tinykiln.codegen.selection import choose_kernel
 
 HELPERS = r"""
 enum { SLOT = 1 << 16, FENCE = 1 << 10 };

@@ -11,9 +11,9 @@ from tests.helium.cases import Cases
 from tests.helium.placements import fenced, overlapped
 from tests.requirements import need_module, need_programs
 from tinykiln import codegen, execute, ops
-from tinykiln.codegen.helium.channelwise import MAX_AVERAGED
-from tinykiln.codegen.helium.lines import Image
-from tinykiln.errors import TinykilnError
+from tinykiln.base.errors import TinykilnError
+from tinykiln.codegen.backends.helium.channelwise import MAX_AVERAGED
+from tinykiln.codegen.backends.helium.lines import Image
 from tinykiln.ir import Activation, Grid, Weights, Window
 from tinykiln.targets.measure import measure
 

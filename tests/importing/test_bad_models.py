@@ -9,7 +9,7 @@ import pytest
 from tests.importing.models import Model
 from tests.importing.test_operators import random_network
 from tinykiln import formats
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats import limits
 
 
@@ -126,7 +126,7 @@ def test_a_model_that_makes_no_sense(add, message, tmp_path):
 
 
 def test_constant_folding_has_a_total_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("tinykiln.formats.onnx.folding.MAX_FOLDED_ELEMENTS", 2500)
+    monkeypatch.setattr("tinykiln.formats.onnx.constants.MAX_FOLDED_ELEMENTS", 2500)
     model = Model()
     model.Add(model.input(1, 1000), model.Exp(model.Exp(model.ConstantOfShape([1000]))))
     assert "computes 3,000 constant elements" in str(refusal(model.save(tmp_path)))

@@ -9,8 +9,9 @@ import pytest
 from onnx import helper
 
 from tests.importing.models import Model, import_and_compare, layers, run_graph
-from tinykiln import formats, notices
-from tinykiln.errors import InputError
+from tinykiln import formats
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 
 
 @pytest.mark.parametrize("given", [(3, 5, 7), (1, 3, 5, 7)])

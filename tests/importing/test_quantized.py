@@ -8,8 +8,9 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 from tests.graphs import all_examples, random_inputs, side_by_side, with_random_grids
 from tests.importing.models import Model, layers, random_batches, run_graph, run_onnx
-from tinykiln import execute, formats, notices, ops
-from tinykiln.formats.qdq import write_qdq
+from tinykiln import execute, formats, ops
+from tinykiln.base import notices
+from tinykiln.formats.onnx.qdq import write_qdq
 
 
 def network(folder):

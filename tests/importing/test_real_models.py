@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from tests.importing.models import import_and_compare, layers, random_batches, run_graph
 from tinykiln import formats
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats.onnx import supported_operators
 from tinykiln.formats.tflite import read_tflite
 from tinykiln.formats.torch import export_onnx

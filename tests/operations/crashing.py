@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 from tests.operations.project import whole
-from tinykiln import Pipeline, notices
+from tinykiln import Pipeline
+from tinykiln.base import notices
 from tinykiln.flows import build
 
 # Loaded once here, instead of in every child.

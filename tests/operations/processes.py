@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from tests.prefect_server import wait_for
-from tinykiln.tools import child_process
+from tinykiln.base.tools import child_process
 
 ROOT = Path(__file__).parents[2]
 TINYKILN = [sys.executable, "-c", "import sys, tinykiln.cli; sys.exit(tinykiln.cli.main())"]

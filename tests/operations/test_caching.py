@@ -24,9 +24,9 @@ from tests.operations.toy import (
 )
 from tests.prefect_server import wait_for
 from tinykiln import InputError, TransientError
+from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Source
 from tinykiln.store.pruning import prune
-from tinykiln.tasks.caching import cached_task
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 EVERYTHING = ["read", "repeat 1 times", "greet"]

@@ -19,10 +19,11 @@ from tests.operations.processes import TINYKILN, is_gone, python, started
 from tests.operations.project import write_project
 from tests.operations.toy import text_artifact, toy, toy_pipeline, visits
 from tests.prefect_server import wait_for
-from tinykiln import InputError, TransientError, notices
+from tinykiln import InputError, TransientError
+from tinykiln.base import notices
 from tinykiln.deployments import build
-from tinykiln.tasks import display
-from tinykiln.tasks.caching import cached_task
+from tinykiln.runtime import display
+from tinykiln.runtime.caching import cached_task
 
 AWKWARD = "a|b <img src=x> [c](d) *e* `f` &amp; \\ _g_ ~~h~~ ![i](j)"
 

@@ -10,7 +10,8 @@ from tests.operations.processes import TINYKILN, python, started
 from tests.operations.project import CENTRES, whole, write_data, write_model, write_project
 from tests.operations.toy import computed
 from tests.requirements import unavailable
-from tinykiln import Pipeline, notices
+from tinykiln import Pipeline
+from tinykiln.base import notices
 from tinykiln.flows import build
 from tinykiln.store import Source, Store, using_store
 

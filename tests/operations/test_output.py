@@ -10,7 +10,8 @@ import pytest
 
 from tests.operations.killing import NAMES, publish, version_in
 from tests.operations.processes import python, started
-from tinykiln import InputError, notices
+from tinykiln import InputError
+from tinykiln.base import notices
 from tinykiln.output import check_replaceable, discard_folder
 from tinykiln.store.digests import folder_digests
 

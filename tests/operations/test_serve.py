@@ -13,7 +13,7 @@ from tests.operations import runs
 from tests.operations.processes import PREFECT, TINYKILN, is_gone, started
 from tests.operations.project import whole, write_data, write_project
 from tests.prefect_server import wait_for
-from tinykiln.flows.server import is_healthy
+from tinykiln.runtime.server import is_healthy
 
 # A stand-in for an NPU compiler, which notes its process and waits while the file `hold` exists.
 SLOW_TOOL = 'echo $$ >> "$0/tools"; while [ -e "$0/hold" ]; do sleep 0.1; done; cp "$1" "$2/out"'

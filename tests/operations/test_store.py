@@ -17,9 +17,9 @@ from tests.operations.toy import text_artifact
 from tinykiln import InputError
 from tinykiln.cli import main
 from tinykiln.config.operations import RetrySpec
+from tinykiln.runtime import keys
 from tinykiln.store import Source, digests
 from tinykiln.store.pruning import prune, usage
-from tinykiln.tasks import keys
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -125,7 +125,7 @@ def test_the_key_covers_helpers_kernels_and_library_versions(tmp_path, monkeypat
     monkeypatch.setattr(tinykiln, "__file__", str(copy / "__init__.py"))
     digest = keys.code_digest.__wrapped__
     seen = [digest()]
-    for path in (copy / "ir/window.py", next(copy.glob("codegen/kernels/**/*.h"))):
+    for path in (copy / "ir/window.py", next(copy.glob("codegen/backends/**/*.h"))):
         path.write_text(path.read_text() + "\n")
         seen.append(digest())
     monkeypatch.setitem(keys.versions(), "numpy", "0.1")

@@ -15,8 +15,8 @@ from tinykiln import InputError, Pipeline
 from tinykiln.cli import main
 from tinykiln.config.preprocess import ScaleStep
 from tinykiln.flows import sweep
-from tinykiln.sweep.files import write_plot, write_table
 from tinykiln.sweep.members import member_pipeline, shown
+from tinykiln.sweep.results import write_plot, write_table
 from tinykiln.sweep.summary import Row, SweepReport
 
 

@@ -8,8 +8,9 @@ import pytest
 
 from tests.operations.processes import is_gone, started
 from tests.prefect_server import wait_for
-from tinykiln import InputError, TransientError, notices
-from tinykiln.tools import run_tool
+from tinykiln import InputError, TransientError
+from tinykiln.base import notices
+from tinykiln.base.tools import run_tool
 
 
 def with_child(path):
@@ -44,7 +45,7 @@ def test_a_stop_ends_the_tool_and_its_children(tmp_path):
 
 def test_kill_9_of_the_caller_ends_them_too(tmp_path):
     pid = tmp_path / "pid"
-    call = "import sys, tinykiln.tools as t; t.run_tool(sys.argv[1:])"
+    call = "import sys, tinykiln.base.tools as t; t.run_tool(sys.argv[1:])"
     with started([sys.executable, "-c", call, *with_child(pid)]) as caller:
         wait_for(pid.exists, "the tool")
         wait_for(lambda: len(psutil.Process(caller.process.pid).children()) == 2, "the watchdog")

@@ -5,11 +5,12 @@ import sys
 import time
 from pathlib import Path
 
-from tinykiln import InputError, Pipeline, TinykilnError, notices
-from tinykiln.flows.running import Result, pipeline_flow, publish
+from tinykiln import InputError, Pipeline, TinykilnError
+from tinykiln.base import notices
+from tinykiln.base.tools import run_tool
+from tinykiln.runtime.caching import cached_task
+from tinykiln.runtime.running import Result, pipeline_flow, publish
 from tinykiln.store import Artifact, Source, current_store
-from tinykiln.tasks.caching import cached_task
-from tinykiln.tools import run_tool
 
 
 def text_artifact(name, text):

@@ -13,7 +13,7 @@ from tests.requirements import need_programs
 from tinykiln import execute, ops
 from tinykiln.config.targets import CORE_NAMES
 from tinykiln.formats.native import load_graph, save_graph
-from tinykiln.formats.qdq import write_qdq
+from tinykiln.formats.onnx.qdq import write_qdq
 from tinykiln.formats.tflite import read_tflite, write_tflite
 from tinykiln.targets.measure import measure
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.graphs import GraphBuilder, chain, random_inputs, run_tflm, with_random_grids
 from tinykiln import execute, ops
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats.native import load_graph, save_graph
 from tinykiln.ir import Grid, Tensor, Window, verify
 from tinykiln.ops.weighted import random_weights

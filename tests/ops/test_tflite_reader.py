@@ -5,8 +5,9 @@ import pytest
 
 from tests.graphs import chain, random_inputs, run_tflm, with_random_grids
 from tests.ops.test_conformance import run_onnx
-from tinykiln import execute, notices, ops
-from tinykiln.errors import InputError
+from tinykiln import execute, ops
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.formats import UnsupportedModelError, read_model
 from tinykiln.formats.tflite import read_tflite, write_tflite
 from tinykiln.formats.tflite.flatbuffer import FileModel, FileOperator, FileTensor, parse, serialize

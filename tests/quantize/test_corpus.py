@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.quantize.helpers import predict, quantized
+from tinykiln.base.notices import collecting_warnings
 from tinykiln.evaluate import Scorer
 from tinykiln.formats import read_model
-from tinykiln.notices import collecting_warnings
 
 TEST_SAMPLES = 1000
 

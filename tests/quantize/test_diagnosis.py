@@ -5,8 +5,8 @@ import torch
 from tests.graphs import chain
 from tests.quantize.helpers import batches_of, dense, quantized, sqnr_db
 from tinykiln import ops
+from tinykiln.base.notices import collecting_warnings
 from tinykiln.ir import Activation
-from tinykiln.notices import collecting_warnings
 from tinykiln.quantize import Diagnosis, diagnose
 
 RNG = np.random.default_rng(0)

@@ -6,8 +6,8 @@ import pytest
 from tests.graphs import GraphBuilder, chain
 from tests.quantize.helpers import batches_of, dense, input_grid, output_grid, predict, quantized
 from tinykiln import ops
+from tinykiln.base.errors import CheckError, InputError
 from tinykiln.config.quantization import QuantizationSpec
-from tinykiln.errors import CheckError, InputError
 from tinykiln.formats.native import save_graph
 from tinykiln.ir import Activation, Grid, Weights, Window
 from tinykiln.quantize import prove_no_overflow, quantize

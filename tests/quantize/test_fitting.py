@@ -8,8 +8,8 @@ import torch
 from tests.graphs import all_examples, chain
 from tests.quantize.helpers import conv, dense, predict, quantized, sqnr_db
 from tinykiln import ops
+from tinykiln.base.errors import InputError
 from tinykiln.config.quantization import QuantizationSpec
-from tinykiln.errors import InputError
 from tinykiln.formats.torch import export_onnx
 from tinykiln.ir import Activation
 from tinykiln.quantize import moments, quantize

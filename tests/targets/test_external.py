@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from tests.requirements import need_module
 from tests.targets.models import classifier
 from tinykiln import targets
+from tinykiln.base.errors import InputError, TransientError
 from tinykiln.config.targets import ExternalCompilerSpec, TiSpec
-from tinykiln.errors import InputError, TransientError
 from tinykiln.formats.tflite import write_tflite
 from tinykiln.targets import ti
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.targets.probe import ask, in_assembly, in_c
+from tinykiln.base.errors import CheckError, TransientError
 from tinykiln.config.targets import CORE_NAMES
-from tinykiln.errors import CheckError, TransientError
 from tinykiln.targets.measure import SANITIZERS
 from tinykiln.targets.protocol import Action
 

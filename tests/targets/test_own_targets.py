@@ -11,8 +11,8 @@ import pytest
 from tests.targets.models import build, classifier, vectors_of, with_weights
 from tests.targets.probe import ask, in_c
 from tinykiln import targets
+from tinykiln.base.errors import CheckError, InputError, TransientError
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import CheckError, InputError, TransientError
 
 
 def serial_board():

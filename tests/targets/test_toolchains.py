@@ -9,8 +9,8 @@ from tests.requirements import need_module, need_programs
 from tests.targets.models import build, classifier
 from tests.targets.probe import in_c, spec_for
 from tinykiln import targets
+from tinykiln.base.errors import InputError, TinykilnError
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import InputError, TinykilnError
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 from tests.graphs import GraphBuilder, random_inputs
 from tests.targets.models import build, classifier, two_in_two_out, vectors_of, with_weights
 from tinykiln import codegen, execute, golden, targets
+from tinykiln.base.errors import CheckError, InputError
 from tinykiln.config.targets import CORE_NAMES
-from tinykiln.errors import CheckError, InputError
 from tinykiln.ir import Grid
 from tinykiln.targets.measure import measure
 from tinykiln.targets.protocol import Action, requests_for

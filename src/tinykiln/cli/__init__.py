@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import cyclopts
 
 from tinykiln import __version__
+from tinykiln.base.errors import InputError, TinykilnError
 from tinykiln.cli import cache, demo, doctor, init, inspect, runs, serve, terminal, verify
-from tinykiln.errors import InputError, TinykilnError
 from tinykiln.formats import UnsupportedModelError
 
 _COMMANDS: list[Callable[..., None]] = [

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from datetime import timedelta
 
+from tinykiln.base.errors import InputError
 from tinykiln.cli import terminal
-from tinykiln.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _BYTES = {"": 1, "b": 1} | {

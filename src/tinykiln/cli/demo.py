@@ -5,11 +5,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 from tinykiln.cli import summaries, terminal
 from tinykiln.cli.doctor import check_target
 from tinykiln.cli.runs import run_flow
-from tinykiln.errors import InputError
-from tinykiln.notices import warn
 
 _MARK = "# Written by `tinykiln demo`, which replaces this file."
 _PREPARE = f"""\
@@ -37,9 +37,9 @@ def demo(
     json: terminal.JsonFlag = False,
 ) -> None:
     """Whiten handwritten digits, train a small CNN, and build it. Needs no download."""
+    from tinykiln.cli.demo_model import save_digits, train_cnn
     from tinykiln.config.pipeline import Pipeline
     from tinykiln.config.targets import TargetSpec
-    from tinykiln.demo import save_digits, train_cnn
     from tinykiln.targets import check_tools
 
     out = out.expanduser().absolute()

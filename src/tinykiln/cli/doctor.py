@@ -5,8 +5,8 @@ import platform
 from typing import TYPE_CHECKING, TypedDict
 
 from tinykiln import __version__
+from tinykiln.base.errors import TinykilnError
 from tinykiln.cli import terminal
-from tinykiln.errors import TinykilnError
 
 if TYPE_CHECKING:
     from tinykiln.config.targets import TargetSpec

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from tinykiln.base.errors import InputError, listing
+from tinykiln.base.notices import warn
 from tinykiln.cli import options, terminal
 from tinykiln.cli.doctor import check_target
 from tinykiln.cli.inspect import MODEL_SUFFIXES
-from tinykiln.errors import InputError, listing
-from tinykiln.notices import warn
 
 _SCHEMA_FILE = "tinykiln.schema.json"
 _DATA_SUFFIXES = (".npz", ".h5", ".hdf5", ".csv", ".tsv", ".parquet")
@@ -36,12 +36,12 @@ def init(
 
     With neither --model nor --data, it takes those in this folder, if there is no doubt which.
     """
+    from tinykiln.cli.starter import suggest
+    from tinykiln.cli.starter.text import config_text
     from tinykiln.config.document import Document
     from tinykiln.config.overrides import apply_override
     from tinykiln.config.schema import config_schema
     from tinykiln.config.targets import TargetSpec
-    from tinykiln.starter import suggest
-    from tinykiln.starter.text import config_text
 
     config = config.expanduser()
     if config.exists() and not force:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from tinykiln.base.errors import InputError
 from tinykiln.cli import options, summaries, terminal
-from tinykiln.errors import InputError
 from tinykiln.formats import UnsupportedModelError, read_model
 from tinykiln.report.stored import read_report
 
@@ -52,7 +52,7 @@ def _show_output(folder: Path, flow: str, as_json: bool) -> None:
 
 
 def _show_dataset(path: Path, pipeline: "Pipeline", as_json: bool) -> None:
-    from tinykiln.data.describe import describe_dataset, inspect_dataset
+    from tinykiln.data.dataset.describe import describe_dataset, inspect_dataset
 
     task = pipeline.task if "task" in pipeline.model_fields_set else None
     facts = inspect_dataset(path, pipeline.data.reader() if pipeline.data else None, task)

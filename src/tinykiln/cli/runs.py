@@ -6,9 +6,9 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from tinykiln import notices
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.cli import options, summaries, terminal
-from tinykiln.errors import InputError
 
 if TYPE_CHECKING:
     from tinykiln.config.pipeline import Pipeline

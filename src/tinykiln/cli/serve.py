@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
-from tinykiln import notices
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.cli import terminal
-from tinykiln.errors import InputError
 
 if TYPE_CHECKING:
     from tinykiln.deployments.plan import Planned

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tinykiln.base.filenames import PAGE_FILE
 from tinykiln.cli import terminal
-from tinykiln.filenames import PAGE_FILE
 from tinykiln.report.stored import damaged_report, read_report
 
 if TYPE_CHECKING:

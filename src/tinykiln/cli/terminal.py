@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from tinykiln import notices
+from tinykiln.base import notices
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
 

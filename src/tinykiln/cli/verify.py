@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from tinykiln.base.errors import InputError
 from tinykiln.cli import options, summaries, terminal
-from tinykiln.errors import InputError
 
 if TYPE_CHECKING:
     from tinykiln.config.targets import TargetSpec

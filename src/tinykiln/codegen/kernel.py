@@ -49,7 +49,7 @@ class Overlap:
 class Kernel:
     """Runs as `tk_<kernel>(&parameters, input..., output)`, with `scratch` last if it has any.
 
-    The function and `tk_<kernel>_params` are declared in `kernels/*/tk_<kernel>.h`.
+    The function and `tk_<kernel>_params` are declared in `backends/*/tk_<kernel>.h`.
     """
 
     call: KernelCall

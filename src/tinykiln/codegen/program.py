@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tinykiln.base.errors import InputError
 from tinykiln.codegen import ports
-from tinykiln.codegen.backends import choose_kernel
 from tinykiln.codegen.c_text import C_TYPES, Definitions, templates
 from tinykiln.codegen.kernel import Isa, Kernel, Optimize
 from tinykiln.codegen.layout import LayerLayout, Layout, describe_layout
 from tinykiln.codegen.memory import MemoryPlan, plan_memory
 from tinykiln.codegen.memory_check import check_plan
+from tinykiln.codegen.selection import choose_kernel
 from tinykiln.config.names import check_name
-from tinykiln.errors import InputError
 from tinykiln.ir import Graph
 
 HERE = Path(__file__).parent
@@ -127,7 +127,7 @@ def _layer(
 
 def _with_includes(headers: Iterable[str]) -> dict[str, str]:
     """The kernel headers' text, and that of all that they include."""
-    paths = {path.name: path for path in HERE.glob("kernels/*/*.h")}
+    paths = {path.name: path for path in HERE.rglob("tk_*.h")}
     found: dict[str, str] = {}
     wanted = list(headers)
     while wanted:

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from tinykiln.errors import InputError
-from tinykiln.notices import warn
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_VALUES = 100_000

@@ -2,7 +2,7 @@
 
 import re
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 
 # <name>.h and lib<name>.a would hide these from the compiler and the linker.
 _TAKEN = re.compile(

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.document import Document, KeyPath, parse_document
-from tinykiln.errors import InputError
 
 
 def parse_assignment(text: str, plain: type[str] = str) -> tuple[str, Any]:

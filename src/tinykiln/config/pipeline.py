@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.base import ConfigPath, Task
 from tinykiln.config.data import CalibrationSpec, DataSpec, SplitSpec, SubsetsSpec
 from tinykiln.config.document import Document, read_document
@@ -20,7 +21,6 @@ from tinykiln.config.preprocess import OneOrMore, StandardizeStep, Step, ZcaStep
 from tinykiln.config.problems import describe_problems
 from tinykiln.config.quantization import QuantizationSpec
 from tinykiln.config.targets import ExternalCompilerSpec, TargetSpec
-from tinykiln.errors import InputError
 
 CONFIG_VERSION = 1
 

@@ -13,8 +13,8 @@ from pydantic import (
     field_validator,
 )
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.base import AnyCase, Section
-from tinykiln.errors import InputError
 
 
 def _as_sequence(value: Any) -> Any:

@@ -7,15 +7,15 @@ from typing import cast
 
 import numpy as np
 
-from tinykiln import hdf5
+from tinykiln.base import hdf5
+from tinykiln.base.errors import InputError
+from tinykiln.base.filenames import TRANSFORM_FILE
 from tinykiln.config.data import ModelInputs, SourceLayout, SplitName
+from tinykiln.data.axes import fit_to_model
 from tinykiln.data.blocks import spans
-from tinykiln.data.dataset import Batch, Samples
-from tinykiln.data.layout import fit_to_model
+from tinykiln.data.dataset.canonical import Batch, Samples
 from tinykiln.data.sample_file import read_batch
-from tinykiln.data.split import open_split
-from tinykiln.errors import InputError
-from tinykiln.filenames import TRANSFORM_FILE
+from tinykiln.data.splits.split import open_split
 from tinykiln.preprocess import Transform, load_transform
 
 CALIBRATION_FILE = "samples.h5"

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import track
 from tinykiln.config.data import SourceLayout
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
-from tinykiln.notices import track
 
 TRAIN, VAL, TEST = range(3)
 

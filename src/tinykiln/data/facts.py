@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from tinykiln.base.filenames import FACTS_FILE
 from tinykiln.config.base import Task
 from tinykiln.config.data import SourceLayout, SplitName
 from tinykiln.config.preprocess import WindowStep
 from tinykiln.data.row_arrays import value_counts
-from tinykiln.filenames import FACTS_FILE
 from tinykiln.ir.tensor import Array
 
 

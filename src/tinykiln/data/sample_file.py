@@ -9,8 +9,8 @@ from itertools import count, takewhile
 import h5py
 import numpy as np
 
-from tinykiln.data.dataset import Batch, input_key, read_rows
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
+from tinykiln.data.dataset.canonical import Batch, input_key, read_rows
 from tinykiln.ir.tensor import Array
 
 

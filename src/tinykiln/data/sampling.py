@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tinykiln.base.errors import InputError, listing
+from tinykiln.base.notices import warn
 from tinykiln.config.data import ClassWeights
 from tinykiln.data.apportion import capped_shares, largest_remainder
-from tinykiln.data.dataset import Samples
+from tinykiln.data.dataset.canonical import Samples
 from tinykiln.data.facts import DrawFacts, Shortfall
 from tinykiln.data.row_arrays import members
-from tinykiln.errors import InputError, listing
 from tinykiln.ir.tensor import Array
-from tinykiln.notices import warn
 
 
 def draw(

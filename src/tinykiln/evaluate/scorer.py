@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
-from tinykiln.errors import InputError
 from tinykiln.evaluate import metrics
 from tinykiln.evaluate.likeness import Likeness
 from tinykiln.evaluate.noise import NoiseMeter, Spread
 from tinykiln.ir import Array
-from tinykiln.notices import warn
 from tinykiln.scores import MAX_SILENT_DROP, Metric, Scores
 
 MAX_CONFUSION_CLASSES = 100

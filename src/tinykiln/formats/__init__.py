@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from tinykiln.errors import InputError
-from tinykiln.formats.files import model_files
+from tinykiln.base.errors import InputError
+from tinykiln.formats.model_files import model_files
 from tinykiln.formats.unsupported import UnsupportedModelError
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 
 MAX_MODEL_BYTES = 512 << 20
 """The model file and its weight files together."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinykiln import ops
-from tinykiln.errors import InputError, check_version
+from tinykiln.base.errors import InputError, check_version
 from tinykiln.ir import Activation, Array, Graph, Grid, Node, Port, Tensor, Weights, Window
 
 FORMAT_VERSION = 1

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 import torch
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats.limits import check_model_bytes
 from tinykiln.formats.onnx import read_onnx
 from tinykiln.ir import Array, Graph

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from tinykiln.codegen.c_text import templates
-from tinykiln.golden import c_text
+from tinykiln.golden import c_arrays
 from tinykiln.golden.context import FormatContext
 from tinykiln.golden.vectors import Vectors
 from tinykiln.ir import Array
 
-_TEMPLATES = templates(c_text.C_FOLDER)
-_TEMPLATES.filters |= {"rows": c_text.rows, "braces": c_text.braces}
+_TEMPLATES = templates(c_arrays.C_FOLDER)
+_TEMPLATES.filters |= {"rows": c_arrays.rows, "braces": c_arrays.braces}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +26,11 @@ class _CArray:
     @property
     def declaration(self) -> str:
         sizes = f"[{len(self.values)}][{self.values[0].size}]"
-        return f"{c_text.c_type(self.values)} {self.name}{sizes}"
+        return f"{c_arrays.c_type(self.values)} {self.name}{sizes}"
 
 
 def write_c(vectors: Vectors, context: FormatContext, folder: Path) -> None:
-    c_text.check_count("c", [*vectors.inputs, *vectors.outputs])
+    c_arrays.check_count("c", [*vectors.inputs, *vectors.outputs])
     arrays = list(_arrays(vectors, context.name))
     values = {
         "name": context.name,
@@ -39,14 +39,14 @@ def write_c(vectors: Vectors, context: FormatContext, folder: Path) -> None:
         "description": vectors.description,
         "arrays": arrays,
         "needs_math_header": not all(np.isfinite(array.values).all() for array in arrays),
-        "element": c_text.c_type(vectors.outputs[0]),
+        "element": c_arrays.c_type(vectors.outputs[0]),
         "is_float": vectors.outputs[0].dtype.kind == "f",
         "layer_errors": vectors.allowed_layer_errors(),
     }
     files = ["golden.h", "golden.c"]
     if vectors.is_of_compiled_model:
         files += ["self_test.h", "self_test.c"]
-        shutil.copyfile(c_text.CHECKSUM_HEADER, folder / c_text.CHECKSUM_HEADER.name)
+        shutil.copyfile(c_arrays.CHECKSUM_HEADER, folder / c_arrays.CHECKSUM_HEADER.name)
     for file in files:
         text = _TEMPLATES.get_template(f"{file}.jinja").render(values)
         (folder / f"{context.name}_{file}").write_text(text, "ascii")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import ModelInputs
 from tinykiln.data import batches
-from tinykiln.data.dataset import Batch
-from tinykiln.data.split import open_split
-from tinykiln.errors import InputError
+from tinykiln.data.dataset.canonical import Batch
+from tinykiln.data.splits.split import open_split
 from tinykiln.golden.inputs import from_floats
 from tinykiln.golden.runtimes.model import Model
 from tinykiln.golden.vectors import Vectors

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tinykiln import notices
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenSpec
-from tinykiln.errors import InputError
 from tinykiln.golden.runtimes.model import Input
 from tinykiln.golden.vectors import MAX_VECTOR_BYTES
 from tinykiln.ir import Array

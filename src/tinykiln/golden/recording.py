@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tinykiln import notices
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenSpec
-from tinykiln.errors import InputError
 from tinykiln.golden.from_data import dataset_inputs
 from tinykiln.golden.inputs import given_inputs, random_inputs
 from tinykiln.golden.runtimes.model import Model, check_dtype

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinykiln import notices
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenSpec
-from tinykiln.errors import InputError
 from tinykiln.golden.exposure import expose, trace
 from tinykiln.golden.vectors import (
     NO_LABEL,

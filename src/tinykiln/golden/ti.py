@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.codegen.c_text import comment, literals, number
-from tinykiln.errors import InputError
-from tinykiln.golden import c_text
+from tinykiln.golden import c_arrays
 from tinykiln.golden.context import FormatContext
 from tinykiln.golden.vectors import Vectors
 from tinykiln.ir import Array
@@ -22,7 +22,7 @@ def write_ti(vectors: Vectors, context: FormatContext, folder: Path) -> None:
         )
     (inputs,) = vectors.source_inputs or vectors.inputs
     (outputs,) = vectors.outputs
-    c_text.check_count("ti", [inputs, inputs, outputs])
+    c_arrays.check_count("ti", [inputs, inputs, outputs])
     flags = dict(context.ti_flags)
     flags["output_int"] = flags.get("output_int", True) and outputs.dtype == np.int8
     if not flags["output_int"]:
@@ -41,7 +41,7 @@ def _vector_set(index: int, reason: str, x: Array, y: Array) -> str:
     """Values keep every digit: TI's five decimals can move one across a quantization step."""
     arrays = {"raw_input_test": x, "model_test_input": x, "golden_output": y}
     text = "".join(
-        f"{c_text.c_type(values)} {name}[{values.size}] = {c_text.braces(literals(values))};\n"
+        f"{c_arrays.c_type(values)} {name}[{values.size}] = {c_arrays.braces(literals(values))};\n"
         for name, values in arrays.items()
     )
     return f"// SET {index}: {comment(reason)}\n" + (text if index == 0 else f"/*\n{text}*/\n")

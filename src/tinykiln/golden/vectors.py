@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel
 
-from tinykiln.errors import InputError, check_version
+from tinykiln.base.errors import InputError, check_version
 from tinykiln.ir import Array, Graph
 
 FORMAT_VERSION = 1

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenFormat
-from tinykiln.errors import InputError
 from tinykiln.golden.c_format import write_c
 from tinykiln.golden.context import FormatContext
 from tinykiln.golden.one import write_nnpackage, write_one

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 
 _MARK = b"tinykiln"
 

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.output import strays
 from tinykiln.output.archive import archive_path, check_archive, write_archive
-from tinykiln.output.exchange import exchange
 from tinykiln.output.manifest import FORMAT_VERSION, MANIFEST, RUN, Stage, as_json, read_manifest
+from tinykiln.output.swap import exchange
 from tinykiln.store import Artifact, StaleInputError, current_store
 from tinykiln.store.digests import file_digest, files_under
 from tinykiln.store.locks import Lock

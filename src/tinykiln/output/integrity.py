@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tinykiln.errors import CheckError, InputError
+from tinykiln.base.errors import CheckError, InputError
 from tinykiln.output.manifest import MANIFEST, read_manifest
 from tinykiln.store.digests import file_digest
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from tinykiln.errors import check_version
+from tinykiln.base.errors import check_version
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

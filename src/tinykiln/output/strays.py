@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from tinykiln.notices import warn
+from tinykiln.base.notices import warn
 from tinykiln.output.manifest import MANIFEST, RUN, read_manifest
 from tinykiln.store.digests import file_digest
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from tinykiln import ops
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.ir import Graph, verify
-from tinykiln.passes import affine, folding, fusion, gates, layout, repeats
+from tinykiln.passes import affine, folding, fusion, gated_activations, repeats, transposes
 from tinykiln.passes.editor import Rule, fresh_name, rewrite
 
 __all__ = ["optimize"]
 
 _EXACT = (
-    *layout.RULES,
+    *transposes.RULES,
     repeats.merge_resizes,
     repeats.broadcast_instead,
     fusion.merge_clamps,
@@ -26,7 +26,7 @@ _INT8_PASSES: dict[str, tuple[Rule, ...]] = {"fuse": (*_EXACT, fusion.fuse_activ
 # folding forward, since it is always exact and never needs padding.
 _FLOAT_PASSES: dict[str, tuple[Rule, ...]] = {
     "lift": (fusion.split_activation, fusion.pool_to_mean, affine.lift),
-    "recognize gates": (*_SIMPLIFY, *gates.RULES),
+    "recognize gates": (*_SIMPLIFY, *gated_activations.RULES),
     "fold backward": (*_SIMPLIFY, folding.fold_backward),
     "fold forward": (affine.merge, folding.sink_through_pool, folding.fold_forward),
     "lower": (affine.lower,),

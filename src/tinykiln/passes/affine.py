@@ -11,8 +11,8 @@ import numpy as np
 from tinykiln import ops
 from tinykiln.ir import Activation, Array, Node, Op, Shape, Weights, Window
 from tinykiln.passes.editor import Editor
-from tinykiln.passes.layout import reshape
 from tinykiln.passes.permutations import VIEWS, compact, index_through, per_channel
+from tinykiln.passes.transposes import reshape
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from tinykiln import notices, ops
-from tinykiln.errors import listing
+from tinykiln import ops
+from tinykiln.base import notices
+from tinykiln.base.errors import listing
 from tinykiln.ir import Graph, Node, Tensor
-from tinykiln.passes import affine, folding, gates
+from tinykiln.passes import affine, folding, gated_activations
 from tinykiln.passes.editor import Editor, altered, rewrite
 from tinykiln.passes.grids import GridAssigner, NeedsCalibration, Rounding, wanted_grids
 
@@ -38,7 +39,7 @@ def settle_quantization(graph: Graph) -> Graph:
 def _to_int8(graph: Graph) -> Graph:
     # Marks stop these rules, so only what the file left in float is joined.
     graph = rewrite(graph, affine.lift)
-    graph = rewrite(graph, affine.merge, *gates.RULES)
+    graph = rewrite(graph, affine.merge, *gated_activations.RULES)
     graph = rewrite(graph, affine.merge, affine.hoist_over_view, folding.fold_backward)
     assigner = GridAssigner(rewrite(graph, affine.lower), wanted_grids(graph))
     quantized = assigner.run()

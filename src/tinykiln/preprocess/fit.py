@@ -6,6 +6,8 @@ from itertools import zip_longest
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 from tinykiln.config.preprocess import (
     CropStep,
     GrayscaleStep,
@@ -17,9 +19,7 @@ from tinykiln.config.preprocess import (
     ZcaStep,
     window_step,
 )
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array, Shape
-from tinykiln.notices import warn
 from tinykiln.preprocess.moments import Moments, add_outer, measure
 from tinykiln.preprocess.stages import (
     Affine,

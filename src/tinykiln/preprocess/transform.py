@@ -8,9 +8,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from tinykiln import hdf5
+from tinykiln.base import hdf5
+from tinykiln.base.errors import InputError
 from tinykiln.config.preprocess import WindowStep
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array, Shape
 from tinykiln.preprocess.stages import STAGES, Affine, Stage, Whiten
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 from tinykiln.ir.tensor import Array
-from tinykiln.notices import warn
 from tinykiln.preprocess.moments import MANY_FEATURES
 
 MAX_FEATURES = 16_384

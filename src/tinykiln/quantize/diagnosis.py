@@ -11,9 +11,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from tinykiln import execute
+from tinykiln.base.notices import track, warn
 from tinykiln.evaluate import NoiseMeter
 from tinykiln.ir import Array, Graph, Grid, GridRule
-from tinykiln.notices import track, warn
 from tinykiln.quantize import blame, ranges, sharing, stream
 from tinykiln.quantize.quantizer import Quantized
 from tinykiln.quantize.ranges import Span

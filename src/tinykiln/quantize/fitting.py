@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tinykiln import ops
+from tinykiln.base.notices import track
 from tinykiln.ir import Array, Graph, Node, Site, Weights
-from tinykiln.notices import track
 from tinykiln.quantize import stream
 from tinykiln.quantize.moments import Moments
 from tinykiln.quantize.patches import input_rows

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from tinykiln import ops
-from tinykiln.errors import CheckError
+from tinykiln.base.errors import CheckError
 from tinykiln.ir import INT8_MAX, INT8_MIN, Graph, Node, Site
 from tinykiln.ir.fixed_point import INT32_MAX
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import track
 from tinykiln.ir import Array, Graph
-from tinykiln.notices import track
 from tinykiln.quantize import stream
 from tinykiln.quantize.stream import Batches
 

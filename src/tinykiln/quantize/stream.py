@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from tinykiln import ops
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.ir import Activation, Array, Graph, Node, Op, Tensor, Weights
 from tinykiln.passes.editor import altered
 

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tinykiln.errors import InputError, check_version
-from tinykiln.filenames import REPORT_FILE
+from tinykiln.base.errors import InputError, check_version
+from tinykiln.base.filenames import REPORT_FILE
 
 REPORT_VERSION = 1
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tinykiln.notices import check_stop
+from tinykiln.base.notices import check_stop
 
 Stamp = tuple[int, ...]
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from tinykiln.notices import check_stop
+from tinykiln.base.notices import check_stop
 
 
 class Lock:

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
-from tinykiln.errors import InputError, TinykilnError
+from tinykiln.base.errors import InputError, TinykilnError
 from tinykiln.store.digests import (
     Stamp,
     file_digest,

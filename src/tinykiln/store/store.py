@@ -21,7 +21,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.store.digests import folder_digests, json_digest
 from tinykiln.store.locks import Lock
 

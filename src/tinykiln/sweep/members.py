@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.document import Document
 from tinykiln.config.overrides import apply_override
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.problems import describe_problems
-from tinykiln.errors import InputError
 
 
 def member_pipeline(base: Pipeline, overrides: Mapping[str, JsonValue]) -> Pipeline:

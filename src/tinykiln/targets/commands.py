@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.targets import PLACEHOLDER
-from tinykiln.errors import InputError
 from tinykiln.store.digests import file_digest
 
 TRY_AGAIN_STATUS = 75

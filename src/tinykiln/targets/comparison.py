@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinykiln.errors import CheckError
+from tinykiln.base.errors import CheckError
 from tinykiln.golden.vectors import Vectors
 from tinykiln.ir import Array
 from tinykiln.targets.header import Header

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
+from tinykiln.base.errors import InputError, TransientError
+from tinykiln.base.tools import run_tool
 from tinykiln.config.targets import ExternalCompilerSpec
-from tinykiln.errors import InputError, TransientError
 from tinykiln.targets import ti
 from tinykiln.targets.commands import TRY_AGAIN_STATUS, fill, find_program, named_file_digests, tail
-from tinykiln.tools import run_tool
 
 LOG_FILE = "compile.log"
 _OUT = "out"

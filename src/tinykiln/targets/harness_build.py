@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 
 from tinykiln.config.targets import TargetSpec
-from tinykiln.golden.c_text import CHECKSUM_HEADER
+from tinykiln.golden.c_arrays import CHECKSUM_HEADER
 from tinykiln.targets import protocol
 from tinykiln.targets.cores import BOARD_STACK_BYTES, core_of
 from tinykiln.targets.header import Header

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tinykiln.errors import CheckError
+from tinykiln.base.errors import CheckError
 from tinykiln.ir import Array
 
 

@@ -1,7 +1,7 @@
 """How much flash and RAM a model may take on a target."""
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import InputError
 from tinykiln.targets.cores import BOARD_FLASH_BYTES, BOARD_RAM_BYTES, core_of
 
 TEST_PROGRAM_BYTES = 128 << 10

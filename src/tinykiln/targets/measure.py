@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from tinykiln import codegen
+from tinykiln.base.errors import CheckError
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import CheckError
 from tinykiln.ir import Array, Graph
 from tinykiln.targets.cores import core_of
 from tinykiln.targets.library import Sources, build_library

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.codegen import RawInput
 from tinykiln.config.data import ModelInputs, SourceLayout
 from tinykiln.config.targets import TargetSpec
-from tinykiln.data.layout import fit_to_model
-from tinykiln.errors import InputError
+from tinykiln.data.axes import fit_to_model
 from tinykiln.preprocess import Transform
 from tinykiln.targets.limits import flash_limit
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tinykiln.base.errors import CheckError, TransientError
+from tinykiln.base.tools import run_tool
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import CheckError, TransientError
 from tinykiln.ir import Array
 from tinykiln.targets import protocol
 from tinykiln.targets.commands import TRY_AGAIN_STATUS, fill, tail
@@ -19,7 +20,6 @@ from tinykiln.targets.header import Header
 from tinykiln.targets.protocol import Action, Answer, Request
 from tinykiln.targets.stamp import check_core, check_not_stale
 from tinykiln.targets.toolchains import emulator_command, find_toolchain
-from tinykiln.tools import run_tool
 
 RUN_FILLS = (0x00, 0xA5, 0xFF)
 LAYER_FILLS = (0xA5, 0x7F, 0x00)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from tinykiln.base.errors import CheckError, check_version
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import CheckError, check_version
 from tinykiln.targets.toolchains import Toolchain
 
 STAMP_VERSION = 1

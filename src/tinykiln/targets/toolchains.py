@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tinykiln.base.errors import InputError, TinykilnError
+from tinykiln.base.tools import run_tool
 from tinykiln.config.targets import PLACEHOLDER, TargetSpec
-from tinykiln.errors import InputError, TinykilnError
 from tinykiln.targets.commands import fill, find_program, named_file_digests, tail
 from tinykiln.targets.cores import Board, core_of
-from tinykiln.tools import run_tool
 
 ARM_GCC = "arm-none-eabi-gcc"
 LINKER_SCRIPT = "board.ld"

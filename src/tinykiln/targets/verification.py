@@ -7,8 +7,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from tinykiln.base.errors import CheckError, TinykilnError, TransientError
 from tinykiln.config.targets import TargetSpec
-from tinykiln.errors import CheckError, TinykilnError, TransientError
 from tinykiln.golden.vectors import Vectors
 from tinykiln.targets.comparison import Comparison
 from tinykiln.targets.cores import BOARD_FLASH_BYTES, core_of

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from tinykiln import hdf5
+from tinykiln.base import hdf5
+from tinykiln.base.errors import InputError
+from tinykiln.base.filenames import FACTS_FILE
 from tinykiln.config.data import CalibrationFilesSpec, ModelInputs
+from tinykiln.data.axes import from_channels_first
 from tinykiln.data.batches import CALIBRATION_FILE, typed_calibration_batches
 from tinykiln.data.blocks import rows_per_block
 from tinykiln.data.calibration.npz import write_npz
 from tinykiln.data.calibration.nxp import write_nxp
 from tinykiln.data.calibration.one import write_one
-from tinykiln.data.dataset import Batch
+from tinykiln.data.dataset.canonical import Batch
 from tinykiln.data.facts import CalibrationFacts
-from tinykiln.data.layout import from_channels_first
 from tinykiln.data.sample_file import write_batches
-from tinykiln.errors import InputError
-from tinykiln.filenames import FACTS_FILE
 from tinykiln.ir.tensor import Array
 
 

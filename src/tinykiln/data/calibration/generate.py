@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tinykiln import hdf5
+from tinykiln.base import hdf5
+from tinykiln.base.filenames import FACTS_FILE, TRANSFORM_FILE
+from tinykiln.base.notices import warn
 from tinykiln.config.data import (
     ClassWeights,
     ModelInputs,
@@ -14,17 +16,15 @@ from tinykiln.config.data import (
     RandomInputSpec,
     SourceLayout,
 )
-from tinykiln.data.assign import seeded
+from tinykiln.data.axes import to_channels_first
 from tinykiln.data.batches import CALIBRATION_FILE, transformed
-from tinykiln.data.dataset import Batch
+from tinykiln.data.dataset.canonical import Batch
 from tinykiln.data.facts import CalibrationFacts, DrawFacts, Values
-from tinykiln.data.layout import to_channels_first
 from tinykiln.data.readers.random import read_random
 from tinykiln.data.sample_file import write_batches
 from tinykiln.data.sampling import sample_by_class
-from tinykiln.data.split import open_split
-from tinykiln.filenames import FACTS_FILE, TRANSFORM_FILE
-from tinykiln.notices import warn
+from tinykiln.data.splits.assign import seeded
+from tinykiln.data.splits.split import open_split
 from tinykiln.preprocess import load_transform
 
 PLACES_FILE = "places.npy"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numpy.lib import format as npy
 
-from tinykiln.data.dataset import Batch
+from tinykiln.data.dataset.canonical import Batch
 
 
 def write_npz(batches: Callable[[], Iterator[Batch]], samples: int, folder: Path) -> None:

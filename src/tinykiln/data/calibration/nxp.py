@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import Layout, NxpFormatSpec
-from tinykiln.data.dataset import Batch
+from tinykiln.data.axes import from_channels_first, to_channels_first
+from tinykiln.data.dataset.canonical import Batch
 from tinykiln.data.facts import CalibrationFacts
-from tinykiln.data.layout import from_channels_first, to_channels_first
-from tinykiln.errors import InputError
 
 
 def write_nxp(

@@ -6,9 +6,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import OneFormatSpec
-from tinykiln.data.dataset import Batch
-from tinykiln.errors import InputError
+from tinykiln.data.dataset.canonical import Batch
 
 TYPED = {"float32", "int32", "int64", "bool"}
 RAW_ONLY = {"int8", "uint8"}

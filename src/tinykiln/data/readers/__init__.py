@@ -10,13 +10,13 @@ from pathlib import Path
 
 import h5py
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.filenames import DATASET_FILE
 from tinykiln.config.base import Task
 from tinykiln.config.data import DataFormat, ReaderSpec
 from tinykiln.data.blocks import Block
 from tinykiln.data.readers import folders, hdf5, images, multi_object, npz, nxp, raw, tables
 from tinykiln.data.readers.text import control_lines
-from tinykiln.errors import InputError
-from tinykiln.filenames import DATASET_FILE
 
 SUPPORTED = (
     "tinykiln reads NPZ, NPY, HDF5, CSV, TSV, Parquet and NXP's .xz and .pt files, and folders of "

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from tinykiln.base.errors import InputError, listing
+from tinykiln.base.hdf5 import as_text
+from tinykiln.base.notices import warn
 from tinykiln.config.data import ReaderSpec, SourceLayout
 from tinykiln.data.blocks import TRAIN, Block, check_size, rows_per_block, spans
-from tinykiln.data.labels import MAX_CLASSES
+from tinykiln.data.dataset.labels import MAX_CLASSES
 from tinykiln.data.readers import names
-from tinykiln.errors import InputError, listing
-from tinykiln.hdf5 import as_text
 from tinykiln.ir.tensor import Array, Shape
-from tinykiln.notices import warn
 
 _INPUT = re.compile(r"(x|input|image|img|feature|sample|signal|window|data)s?(?:_?([0-9]+))?")
 _CLASS_NAMES = ("class_names", "label_names", "target_names", "list_classes", "classes")

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from tinykiln.base.errors import InputError, listing
+from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
 from tinykiln.config.data import ReaderSpec
-from tinykiln.data.dataset import has_classes
+from tinykiln.data.dataset.canonical import has_classes
 from tinykiln.data.readers import names
 from tinykiln.data.readers.table import Table
-from tinykiln.errors import InputError, listing
-from tinykiln.notices import warn
 
 _ROW_NUMBERS = re.compile(r"|id|index|idx|row|row_id|sample_id|unnamed_0|index_level_0")
 _TIME_WITH_UNIT = re.compile(rf"({'|'.join(names.TIMES)})(_(s|ms|us|μs|ns|sec|seconds|utc))?")

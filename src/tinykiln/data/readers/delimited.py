@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data.readers import names
 from tinykiln.data.readers.numbers import NumberReader, is_missing, is_number
 from tinykiln.data.readers.table import Rows, Table
 from tinykiln.data.readers.text import open_text
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
 
 SEPARATORS = ",\t;| "

@@ -11,11 +11,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tinykiln.base.errors import InputError, listing
+from tinykiln.base.notices import warn
 from tinykiln.data.blocks import TRAIN
 from tinykiln.data.readers.names import SPLIT_WORDS
 from tinykiln.data.readers.text import open_text
-from tinykiln.errors import InputError, listing
-from tinykiln.notices import warn
 
 _STRAY = re.compile(
     r"(^|/)(\.|~\$|(__macosx|__pycache__|@eadir|thumbs\.db|desktop\.ini)(/|$))", re.I

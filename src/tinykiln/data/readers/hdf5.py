@@ -10,12 +10,12 @@ from typing import cast, get_args
 import h5py
 import numpy as np
 
-from tinykiln import hdf5
+from tinykiln.base import hdf5
+from tinykiln.base.errors import InputError
+from tinykiln.base.filenames import DATASET_FILE
 from tinykiln.config.data import ReaderSpec, SourceLayout
 from tinykiln.data.blocks import MAX_SAMPLE_BYTES, Block, check_unpacked_size
 from tinykiln.data.readers.arrays import Stored, read_arrays
-from tinykiln.errors import InputError
-from tinykiln.filenames import DATASET_FILE
 from tinykiln.ir.tensor import Array
 
 MAX_ENTRIES = 10_000

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import track, warn
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data.blocks import Block, check_size, check_unpacked_size
 from tinykiln.data.readers.folders import list_entries
 from tinykiln.data.readers.samples import Sample, stack_samples
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
-from tinykiln.notices import track, warn
 
 SUFFIXES = {
     ".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp",

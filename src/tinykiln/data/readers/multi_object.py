@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import MultiObjectSpec, ObjectCountSpec, ReaderSpec
 from tinykiln.data.blocks import Block, check_size
 from tinykiln.data.readers.arrays import Stored, by_split, find_role, read_together
 from tinykiln.data.readers.hdf5 import datasets, open_source, stored_arrays
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
 from tinykiln.preprocess.stages import Grayscale, nearest_sources
 

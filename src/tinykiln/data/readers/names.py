@@ -5,8 +5,8 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
+from tinykiln.base.errors import InputError, listing
 from tinykiln.data.blocks import TEST, TRAIN, VAL
-from tinykiln.errors import InputError, listing
 
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], TRAIN),

@@ -14,12 +14,12 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data.blocks import Block, check_unpacked_size
 from tinykiln.data.readers import folders
 from tinykiln.data.readers.arrays import Stored, read_arrays
 from tinykiln.data.readers.pickles import Unpickler, open_unpickler
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
 
 Opener = Callable[[], IO[bytes]]

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 from tinykiln.ir.tensor import Array
-from tinykiln.notices import warn
 
 _TIDY = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.data.blocks import check_size, check_unpacked_size, rows_per_block
 from tinykiln.data.readers.table import Rows, Table
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
 
 

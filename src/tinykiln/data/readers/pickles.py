@@ -16,8 +16,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.data.blocks import BLOCK_BYTES, MAX_SAMPLE_BYTES, check_unpacked_size
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array, Shape
 
 # A sample takes 30 to 150 opcodes, and at least a few bytes of the archive.

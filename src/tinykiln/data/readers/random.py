@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.config.data import RandomDataSpec, RandomInputSpec
 from tinykiln.data.blocks import Block, check_size, rows_per_block, spans
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
 
 MAX_RANDOM_BYTES = 64 << 30

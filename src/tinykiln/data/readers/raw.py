@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import track
 from tinykiln.config.data import RawInputSpec, ReaderSpec
 from tinykiln.data.blocks import Block, check_size
-from tinykiln.data.labels import whole_number
+from tinykiln.data.dataset.labels import whole_number
 from tinykiln.data.readers.folders import Entry, list_entries, suffix, walk
 from tinykiln.data.readers.samples import Sample, stack_samples
 from tinykiln.data.readers.text import open_text
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
-from tinykiln.notices import track
 
 MLPERF_LABELS = "y_labels.csv"
 _NXP_NAME = re.compile(r"(?:^|/)example_([^/]+?)_([0-9]{1,9})_[0-9]+(_i[0-9]+\.bin|\.bin|/)", re.I)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tinykiln.base.errors import InputError
 from tinykiln.data.blocks import TRAIN, Block, check_size, rows_per_block
-from tinykiln.errors import InputError
 from tinykiln.ir.tensor import Array
 
 

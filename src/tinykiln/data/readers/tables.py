@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from tinykiln.base.errors import InputError, listing
+from tinykiln.base.notices import track
 from tinykiln.config.base import Task
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data.blocks import TRAIN, Block
-from tinykiln.data.dataset import has_classes
+from tinykiln.data.dataset.canonical import has_classes
 from tinykiln.data.readers import folders, names
 from tinykiln.data.readers.arrays import read_together
 from tinykiln.data.readers.columns import Columns
@@ -18,9 +20,7 @@ from tinykiln.data.readers.delimited import open_delimited
 from tinykiln.data.readers.npz import stored_npy
 from tinykiln.data.readers.parquet import open_parquet
 from tinykiln.data.readers.table import Rows, Table
-from tinykiln.errors import InputError, listing
 from tinykiln.ir.tensor import Array
-from tinykiln.notices import track
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".npy", ".pkl"}
 

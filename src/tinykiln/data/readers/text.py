@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 from tinykiln.data.blocks import BLOCK_BYTES
-from tinykiln.errors import InputError
-from tinykiln.notices import warn
 
 MAX_LINE_CHARACTERS = 1 << 24
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import onnx
 
-from tinykiln import notices, ops
+from tinykiln import ops
+from tinykiln.base import notices
 from tinykiln.formats.onnx import (  # noqa: F401  Importing them registers their converters.
     activations,
     arithmetic,

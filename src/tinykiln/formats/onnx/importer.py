@@ -8,7 +8,7 @@ import onnx
 
 from tinykiln.formats.limits import check_elements
 from tinykiln.formats.onnx.builder import Builder, Order, Value, held_axes, sizes
-from tinykiln.formats.onnx.folding import FOLDABLE, Folder, literal, output_types, static_shape
+from tinykiln.formats.onnx.constants import FOLDABLE, Folder, literal, output_types, static_shape
 from tinykiln.formats.onnx.loading import STANDARD_DOMAINS, malformed, standard_opset, to_array
 from tinykiln.formats.onnx.node import CONVERTERS, TAKES_INTEGERS, Constant, OnnxNode, Operand
 from tinykiln.formats.onnx.ports import Input

@@ -9,7 +9,7 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats.limits import MAX_NODES, check_model_bytes
 from tinykiln.ir import Array
 

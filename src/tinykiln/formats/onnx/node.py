@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats.onnx.builder import Builder, Value
 from tinykiln.ir import Array, Grid
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats.limits import check_elements
 from tinykiln.formats.onnx.loading import malformed
 from tinykiln.ir import Shape

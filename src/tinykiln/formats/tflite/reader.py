@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tinykiln import notices, ops
-from tinykiln.errors import InputError
+from tinykiln import ops
+from tinykiln.base import notices
+from tinykiln.base.errors import InputError
 from tinykiln.formats.limits import check_elements, check_model_bytes
 from tinykiln.formats.tflite import tensors
 from tinykiln.formats.tflite.flatbuffer import FileModel, FileOperator, FileTensor, parse

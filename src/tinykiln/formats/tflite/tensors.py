@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats.limits import check_elements
 from tinykiln.formats.tflite.flatbuffer import FileTensor
 from tinykiln.ir import INT8_MAX, INT8_MIN, Array, Grid, Tensor, Weights

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.formats import model_files
 from tinykiln.golden.runtimes.model import Model, Shapes
 

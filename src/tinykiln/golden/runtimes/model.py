@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from tinykiln.errors import InputError, missing_extra
+from tinykiln.base.errors import InputError, missing_extra
 from tinykiln.formats.limits import check_elements
 from tinykiln.ir import Array, Grid, Shape
 

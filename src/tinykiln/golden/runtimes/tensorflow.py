@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinykiln.errors import InputError
+from tinykiln.base.errors import InputError
 from tinykiln.golden.runtimes.model import (
     Shapes,
     blaming_the_model,

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tinykiln import execute, notices
+from tinykiln import execute
+from tinykiln.base import notices
 from tinykiln.formats import UnsupportedModelError
 from tinykiln.formats.tflite import read_tflite
 from tinykiln.formats.tflite.flatbuffer import FileModel, parse

@@ -1,0 +1,1 @@
+"""What every part may use: errors, notices, other programs, file names and HDF5 files."""

@@ -1,0 +1,127 @@
+"""The steps that give samples a model's shape, and the scaling that it does best with."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tinykiln.base.notices import collecting_warnings
+from tinykiln.cli.starter.reading import image_form, rows_per_input
+from tinykiln.cli.starter.suggestions import Suggestions
+from tinykiln.config.data import ModelInputs
+from tinykiln.config.pipeline import Pipeline
+from tinykiln.config.preprocess import window_step
+from tinykiln.data.batches import calibration_batches
+from tinykiln.data.calibration.generate import choose_samples, store_chosen
+from tinykiln.data.dataset.canonical import Batch
+from tinykiln.data.dataset.ingest import ingest
+from tinykiln.data.facts import DatasetFacts
+from tinykiln.data.splits.split import split_dataset
+from tinykiln.data.transforms import fit_on_train
+from tinykiln.evaluate import Scorer
+from tinykiln.execute import run_float, run_int8
+from tinykiln.formats import input_layout
+from tinykiln.ir import Graph
+
+Steps = list[dict[str, Any]]
+
+_USUAL_WINDOW = 128
+_TRIAL_SAMPLES = 256
+_CLEAR_GAIN = 0.05
+"""How much better than the usual scaling another must score, to be more than sampling noise."""
+_SCALINGS: dict[str, Steps] = {
+    "scaled to [0, 1]": [{"step": "scale", "divisor": 255}],
+    "scaled to [-1, 1]": [{"step": "scale", "divisor": 127.5, "offset": -1}],
+    "unscaled": [],
+    "standardized": [{"step": "standardize"}],
+}
+
+
+def suggest_preprocessing(found: Suggestions, facts: DatasetFacts, graph: Graph | None) -> None:
+    shaping = _shaping_steps(facts, graph)
+    options = {name: [*shaping, *_SCALINGS[name]] for name in _likely_scalings(facts)}
+    best, scores = next(iter(options)), {}
+    if graph:
+        trials = {name: found.pipeline({"preprocess": steps}) for name, steps in options.items()}
+        scores = _trial_scores(trials, graph)
+    reason = "This must be what the model was trained on."
+    if any(step["step"] == "window" for step in shaping):
+        reason += " Check the window: each row is taken for a time step."
+    if scores:
+        if max(scores.values()) > scores[best] + _CLEAR_GAIN:
+            best = max(scores, key=scores.__getitem__)
+        measure, form = ("accuracy", ".0%") if facts.class_names else ("R²", ".2f")
+        figures = ", ".join(f"{score:{form}} {name}" for name, score in scores.items())
+        reason += f" On some training samples, its {measure} is {figures}."
+    if graph or options[best]:
+        found.add("preprocess", options[best], reason)
+
+
+def _likely_scalings(facts: DatasetFacts) -> list[str]:
+    """The most likely first."""
+    values, names = facts.inputs[0], list(_SCALINGS)
+    if values.dtype == "uint8" and values.high > 1 and len(values.shape) > 1:
+        return names
+    return [*names[2:], *(names[:2] if values.low >= 0 and 127 < values.high <= 255 else [])]
+
+
+def _shaping_steps(facts: DatasetFacts, graph: Graph | None) -> Steps:
+    has = facts.inputs[0].shape
+    if graph is None:
+        size = max(min(_USUAL_WINDOW, facts.rows // max(facts.groups, 1) // 10), 1)
+        return [{"step": "window", "size": size}] if facts.are_time_steps else []
+    if (size := rows_per_input(facts, graph)) > 1 or facts.are_time_steps:
+        horizon = math.prod(graph.outputs[0].shape) // math.prod(
+            (facts.targets or facts.inputs[0]).shape
+        )
+        ahead = {"horizon": horizon} if facts.task == "forecasting" and horizon > 1 else {}
+        return [{"step": "window", "size": size, **ahead}]
+    form = image_form(graph)
+    if form is None or len(has) != 3 or sorted(has) == sorted(graph.inputs[0].shape):
+        return []
+    channels, sides = form
+    steps: Steps = [{"step": "grayscale"}] if (has[0], channels) == (3, 1) else []
+    return steps if list(has[1:]) == sides else [*steps, {"step": "resize", "size": sides}]
+
+
+def _trial_scores(trials: dict[str, Pipeline], graph: Graph) -> dict[str, float]:
+    """Each trial's score, or nothing if there is none to tell them apart by.
+
+    Raises `InputError` if the samples do not fit the model.
+    """
+    first = next(iter(trials.values()))
+    assert first.data and first.data.path
+    takes = ModelInputs(shapes=tuple(x.shape for x in graph.inputs), layout=input_layout(graph))
+    scores = {}
+    with tempfile.TemporaryDirectory(prefix="tinykiln-") as scratch, collecting_warnings():
+
+        def folder() -> Path:
+            return Path(tempfile.mkdtemp(dir=scratch))
+
+        dataset, split, chosen = folder(), folder(), folder()
+        ingest(first.data.path, None, first.data.reader(), first.task, dataset)
+        split_dataset(dataset, first.split, window_step(first.preprocess), first.seed, split)
+        choose_samples(dataset, split, _TRIAL_SAMPLES, "balanced", first.seed, chosen)
+        for name, trial in trials.items():
+            transform, samples = folder(), folder()
+            fit_on_train(dataset, split, trial.preprocess, transform)
+            store_chosen(dataset, split, transform, chosen, samples)
+            (batch,) = calibration_batches(samples, takes, _TRIAL_SAMPLES)
+            if (score := _score(graph, batch, first)) is None:
+                return {}
+            scores[name] = score
+    return scores
+
+
+def _score(graph: Graph, batch: Batch, pipeline: Pipeline) -> float | None:
+    """Top-1 accuracy, or for regression R²."""
+    if batch.labels is None or pipeline.task not in ("classification", "regression"):
+        return None
+    run = run_int8 if graph.is_quantized else run_float
+    outputs = graph.decode_outputs(run(graph, graph.encode_inputs(batch.inputs)))
+    scorer = Scorer(pipeline.task)
+    scorer.add(None, outputs, batch.labels, batch.inputs)
+    value = scorer.result().int8_value
+    if value is None or pipeline.task == "classification":
+        return value
+    return 1 - value**2 / (float(batch.labels.var(axis=0).mean()) or 1)

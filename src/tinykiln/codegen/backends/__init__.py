@@ -1,0 +1,1 @@
+"""The kernels of each instruction set, with their Python beside their C."""

@@ -1,0 +1,97 @@
+"""Convolution and dense layers: tiles of three pixels, and single pixels for what is left."""
+
+from dataclasses import replace
+
+from tinykiln import ops
+from tinykiln.codegen.backends.dsp.tile import Product, tile_routine
+from tinykiln.codegen.backends.integer_layer import fold
+from tinykiln.codegen.backends.views import POINTWISE, as_one_row
+from tinykiln.codegen.kernel import Kernel, Optimize, Overlap, round_up
+from tinykiln.codegen.overlap import raster_overlap
+from tinykiln.ir import KernelCall, Site, Window
+from tinykiln.ops.windowed import window_fields
+
+TILE_PIXELS = 3
+UNROLLED_WORDS: dict[Optimize, int] = {"speed": 24, "size": 3}
+"""24 words are some 800 bytes of loop, which the smallest instruction caches hold."""
+MIN_UNROLLED_MACS = 8192
+"""A smaller layer would save too few instructions for the flash that unrolling takes."""
+
+
+def dense_kernel(op: ops.Dense, site: Site, optimize: Optimize) -> Kernel | None:
+    """A pointwise convolution over the rows."""
+    x, y = (replace(tensor, shape=as_one_row(tensor)) for tensor in (site.input, site.output))
+    return _kernel(op, Site((x,), y), POINTWISE, 1, optimize)
+
+
+def convolution_kernel(
+    op: ops.Conv | ops.DepthwiseConv, site: Site, optimize: Optimize
+) -> Kernel | None:
+    groups = site.input.shape[2] // op.weights.values.shape[3]
+    return _kernel(op, site, op.window.trimmed(site.input.shape), groups, optimize)
+
+
+def _kernel(
+    op: ops.Weighted, site: Site, window: Window, groups: int, optimize: Optimize
+) -> Kernel | None:
+    layer = fold(op, site)
+    product = Product.plan(layer, window.size[0], groups)
+    if product is None:
+        return None
+    pixels = site.output.shape[0] * site.output.shape[1]
+    tiles, singles = divmod(pixels, TILE_PIXELS)
+    unroll = UNROLLED_WORDS[optimize if op.macs(site) >= MIN_UNROLLED_MACS else "size"]
+    weights = product.stream()
+    fields: dict[str, object] = {"weights": weights}
+    if tiles:
+        fields["tile"] = tile_routine(product, TILE_PIXELS, unroll)
+    if singles:
+        # A single pixel's loop is half as long. After tiles it runs too seldom to unroll much.
+        fields["single"] = tile_routine(product, 1, max(unroll // 3, 1) if tiles else unroll * 2)
+
+    scratch_bytes = column_bytes = (TILE_PIXELS if tiles else 1) * product.words * 4
+    scratch_overlap = Overlap()
+    if window == POINTWISE and groups == 1:
+        kernel = "dsp_pointwise"
+        fields |= {"pixels": pixels, "inputs": site.input.shape[2], "outputs": layer.channels}
+        if pixels == 1:
+            # Widening doubles each byte, so it stays behind an input in the scratch's upper half.
+            scratch_overlap = Overlap(lead_bytes=site.input.size)
+    else:
+        kernel = "dsp_conv"
+        # Windows are read where they lie, unless padding or gaps make them need a copy.
+        adjacent = window.size[1] == 1 or (window.dilation[1] == 1 and groups == 1)
+        window_bytes = round_up(layer.weights.shape[1], 16)
+        if not adjacent or any(window.pad_before + window.pad_after):
+            scratch_bytes += min(pixels, TILE_PIXELS) * window_bytes
+        fields |= {
+            "window": window_fields(window, site),
+            "groups": groups,
+            "group_words": weights.size // groups,
+            "depth": site.input.shape[2] // groups,
+            "adjacent": int(adjacent),
+            "tops": max(site.input.shape[0] - window.span[0] + 1, 0),
+            "lefts": max(site.input.shape[1] - window.span[1] + 1, 0) if adjacent else 0,
+            "pad_value": layer.pad_value,
+            "column_bytes": column_bytes,
+            "window_bytes": window_bytes,
+        }
+    overlap = _overlap(window, site, singles) if groups == 1 else Overlap()
+    floor = tiles * product.floor_instructions(TILE_PIXELS)
+    floor += singles * product.floor_instructions(1)
+    return Kernel(
+        KernelCall(kernel, fields),
+        scratch_bytes,
+        (overlap,),
+        floor,
+        scratch_overlap=scratch_overlap,
+    )
+
+
+def _overlap(window: Window, site: Site, singles: int) -> Overlap:
+    """Two pixels left over are not one tile: the first is written before the second is read."""
+    overlaps = (
+        raster_overlap(window, site.input.shape, site.output.shape[2], tile_pixels=n, buffered=True)
+        for n in ((TILE_PIXELS, 1) if singles > 1 else (TILE_PIXELS,))
+    )
+    return max(overlaps, key=lambda overlap: overlap.lead_bytes or 0)

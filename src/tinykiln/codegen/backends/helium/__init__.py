@@ -1,0 +1,75 @@
+"""Kernels for Helium, the vector extension of Cortex-M55, written as assembly for each shape."""
+
+import math
+
+from tinykiln import ops
+from tinykiln.codegen.backends.helium.channelwise import (
+    MAX_AVERAGED,
+    average_pool_kernel,
+    depthwise_kernel,
+    max_pool_kernel,
+    mean_kernel,
+)
+from tinykiln.codegen.backends.helium.convolution import convolution_kernel
+from tinykiln.codegen.backends.helium.dense import dense_kernel
+from tinykiln.codegen.backends.helium.elementwise import binary_kernel, lookup_kernel
+from tinykiln.codegen.backends.helium.lines import Image, scratch_budget
+from tinykiln.codegen.backends.integer_layer import fold
+from tinykiln.codegen.backends.views import POINTWISE, as_one_row
+from tinykiln.codegen.kernel import Kernel, Optimize
+from tinykiln.ir import Op, Site, Window
+from tinykiln.ops.common import sizes_around
+
+
+def kernel_for(op: Op, site: Site, optimize: Optimize) -> Kernel | None:
+    if isinstance(op, ops.Add | ops.Sub | ops.Mul):
+        return binary_kernel(op, site)
+    if isinstance(op, ops.Lookup):
+        return lookup_kernel(op, site)
+    if site.inputs[0].constant is not None:
+        return None  # The kernels below read past their input, which only the arena allows for.
+    if isinstance(op, ops.Conv | ops.DepthwiseConv | ops.Dense):
+        return _weighted(op, site, optimize)
+    if isinstance(op, ops.MaxPool | ops.AveragePool):
+        return _pool(op, site, optimize)
+    if isinstance(op, ops.Mean):
+        return _mean(op, site, optimize)
+    return None
+
+
+def _weighted(
+    op: ops.Conv | ops.DepthwiseConv | ops.Dense, site: Site, optimize: Optimize
+) -> Kernel | None:
+    """None for groups, unless each is one channel in and one out."""
+    channels, group_inputs = site.input.shape[-1], op.weights.values.shape[-1]
+    if isinstance(op, ops.Dense):
+        image = Image.of(POINTWISE, as_one_row(site.input))
+    else:
+        image = Image.of(op.window, site.input.shape)
+    layer, budget = fold(op, site), scratch_budget(site)
+    if group_inputs == 1 and layer.channels == channels:
+        return depthwise_kernel(layer, image, budget, optimize)
+    if group_inputs != channels:
+        return None
+    if image.window.size == image.shape[:2] and not image.is_padded:
+        return dense_kernel(layer, optimize)
+    return convolution_kernel(layer, image, budget, optimize)
+
+
+def _pool(op: ops.MaxPool | ops.AveragePool, site: Site, optimize: Optimize) -> Kernel | None:
+    image = Image.of(op.window, site.input.shape)
+    low, high = op.activation.int8_range(site.output.int8_grid)
+    if isinstance(op, ops.MaxPool):
+        return max_pool_kernel(image, low, high, scratch_budget(site), optimize)
+    if math.prod(op.window.size) > MAX_AVERAGED:
+        return None
+    return average_pool_kernel(image, low, high, scratch_budget(site), optimize)
+
+
+def _mean(op: ops.Mean, site: Site, optimize: Optimize) -> Kernel | None:
+    if (sizes := sizes_around(site.input.shape, op.axes)) is None:
+        return None
+    outer, count, inner = sizes
+    image = Image.of(Window((1, count), stride=(1, count)), (1, outer * count, inner))
+    bias = -count * site.input.int8_grid.zero_point
+    return mean_kernel(image, bias, op.rescale(site), site.output.int8_grid.zero_point, optimize)

@@ -1,0 +1,234 @@
+"""Convolution, a batch of pixels at a time, in three routines.
+
+`gather` packs the windows, where reading them as they lie would waste too many lanes. `multiply`
+leaves every channel's sum in scratch memory, and `requantize` writes the outputs. So a batch is
+read whole before any of it is written, and each routine has all the registers to itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tinykiln.codegen.backends.helium.dense import BLOCK, SUM_LIST, SUMS, in_steps
+from tinykiln.codegen.backends.helium.lines import Image, plan_lines
+from tinykiln.codegen.backends.helium.requantize import LANES, ChannelScales, in_lanes, interleave
+from tinykiln.codegen.backends.helium.vector import VECTOR_BYTES, VECTORS, Pointer, VectorAssembly
+from tinykiln.codegen.backends.integer_layer import FoldedLayer
+from tinykiln.codegen.kernel import ALIGNMENT, Kernel, Optimize, Routine, ceil_div, round_up
+from tinykiln.codegen.overlap import raster_overlap
+from tinykiln.ir import KernelCall
+
+TILE_INSTRUCTIONS = 14
+"""A step of a tile takes 16 bytes of two pixels and of four channels: 6 loads and 8 multiplies."""
+STRAIGHT_STEPS: dict[Optimize, int] = {"speed": 36, "size": 2}
+"""Up to this many steps are written out. 36 take 2 KB, half of the smallest instruction cache."""
+LOOPED_STEPS: dict[Optimize, int] = {"speed": 8, "size": 1}
+BATCH_RANGE = (4, 64)
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """Where `multiply` finds its inputs."""
+
+    offsets: Sequence[int]
+    """Of each vector of a window."""
+    pixel_step: int
+    aligned: bool
+
+
+def convolution_kernel(layer: FoldedLayer, image: Image, budget: int, optimize: Optimize) -> Kernel:
+    """`budget` is the scratch memory to aim for."""
+    starts, run_bytes = _runs(image)
+    offsets = [start + at for start in starts for at in range(0, run_bytes, VECTOR_BYTES)]
+    channels = round_up(layer.channels, BLOCK)
+    packed_steps = ceil_div(layer.weights.shape[1], VECTOR_BYTES)
+    gathers = len(starts) > 1 and (
+        len(offsets) > STRAIGHT_STEPS[optimize]
+        or _gathering_pays(image, channels, len(offsets), packed_steps)
+    )
+    window_bytes = packed_steps * VECTOR_BYTES if gathers else 0
+    if gathers:
+        windows = _Windows(range(0, window_bytes, VECTOR_BYTES), window_bytes, aligned=True)
+        weights = in_steps(layer.weights)
+    else:
+        windows = _Windows(offsets, image.pixel_step, image.is_aligned)
+        weights = in_steps(layer.weights.reshape(-1, run_bytes))
+        weights = weights.reshape(layer.channels, -1, VECTOR_BYTES)
+
+    pixel_bytes = window_bytes + 4 * channels
+    share = budget * 3 // 5 if image.is_padded else budget
+    batch = min(max(share // pixel_bytes // 2 * 2, BATCH_RANGE[0]), BATCH_RANGE[1])
+    batch = min(batch, round_up(image.pixels if gathers else image.output_size[1], 2))
+    run_pixels = batch if image.is_padded else image.pixels
+    spare_bytes = budget - batch * pixel_bytes
+    lines = plan_lines(image, layer.channels, layer.pad_value, run_pixels, spare_bytes)
+    windows_offset = round_up(lines.band_bytes, ALIGNMENT)
+
+    scales = ChannelScales(layer, BLOCK)
+    groups = in_lanes(weights, BLOCK).reshape(-1, LANES, *weights.shape[1:])
+    fields = {
+        "lines": lines.fields,
+        "multiply": _multiply(windows, len(groups), optimize),
+        "requantize": _requantize(scales, layer.channels),
+        "weights": interleave(groups.swapaxes(1, 2)),
+        "scales": interleave(scales.bias, *scales.tables.values()),
+        "channels": layer.channels,
+        "batch": batch,
+        "pixel_step": image.pixel_step,
+        "window_bytes": window_bytes,
+        "windows_offset": windows_offset,
+        "sums_offset": windows_offset + batch * window_bytes,
+    }
+    if gathers:
+        fields["gather"] = _gather(image, starts, run_bytes, window_bytes)
+
+    # Tiles take pixels in pairs, so the last of an odd line has a partner that is thrown away.
+    odd = not gathers and image.output_size[1] % 2
+    reads_past = -run_bytes % VECTOR_BYTES + odd * image.pixel_step
+    scratch_bytes = windows_offset + batch * pixel_bytes
+    call = KernelCall("helium_conv", fields)
+    floor = image.pixels * layer.channels * packed_steps * TILE_INSTRUCTIONS // len(SUMS)
+    if image.is_padded:
+        scratch_bytes = max(scratch_bytes, lines.band_bytes + reads_past)
+        return Kernel(call, scratch_bytes, (lines.overlap,), floor)
+    overlap = raster_overlap(image.window, image.shape, layer.channels, buffered=True)
+    return Kernel(call, scratch_bytes, (overlap,), floor, reads_past_bytes=reads_past)
+
+
+def _runs(image: Image) -> tuple[list[int], int]:
+    """Where each run of adjacent bytes in a window starts, and how long they are."""
+    taps, run_bytes = image.taps, image.channels
+    for size in reversed(image.window.size):
+        if size > 1 and taps[1] != run_bytes:
+            break
+        taps, run_bytes = taps[::size], run_bytes * size
+    return taps, run_bytes
+
+
+def _gathering_pays(image: Image, channels: int, steps: int, packed_steps: int) -> bool:
+    """Compares instructions for each pixel. Only gathered batches run on past a line's end."""
+    line = image.output_size[1]
+    step_cost = channels * TILE_INSTRUCTIONS / len(SUMS)
+    batch_cost = 4 * channels + 60
+    in_place = (round_up(line, 2) * steps * step_cost + batch_cost) / line
+    gathered = packed_steps * step_cost + 2 * steps + batch_cost / max(line, BATCH_RANGE[0] * 2)
+    return gathered < in_place
+
+
+def _gather(image: Image, starts: list[int], run_bytes: int, window_bytes: int) -> Routine:
+    """Copies whole vectors in rising order, so that each run overwrites the last one's excess."""
+    asm = VectorAssembly()
+    source = Pointer(asm, "r0", aligned=image.is_aligned)
+    target = Pointer(asm, "r1", aligned=run_bytes % 4 == 0)
+    with asm.fast_loop("r2"):
+        for index, start in enumerate(starts):
+            for at in range(0, run_bytes, VECTOR_BYTES):
+                target.store(source.load("q0", start + at), index * run_bytes + at)
+        source.advance(image.pixel_step)
+        target.advance(window_bytes)
+    return asm.routine("tk_helium_gather", ("const int8_t *in", "int8_t *out", "int32_t pixels"))
+
+
+def _multiply(windows: _Windows, groups: int, optimize: Optimize) -> Routine:
+    """Leaves int32 sums as [group of four channels][pixel][4], for an even number of pixels."""
+    asm = VectorAssembly(frame_bytes=8)
+    weights, x = Pointer(asm, "r1"), Pointer(asm, "r5", aligned=windows.aligned)
+    pixels_left, sums, turns_left, groups_left = "r3", "r7", "r9", "r11"
+    steps = len(windows.offsets)
+    straight = windows.offsets if steps <= STRAIGHT_STEPS[optimize] else windows.offsets[:1]
+    held = VECTORS[3:][: LANES * len(straight)]
+    streamed_bytes = (LANES * steps - len(held)) * VECTOR_BYTES
+    tile = partial(_tile_steps, asm, x, weights, windows.pixel_step)
+
+    def adjacent_steps(count: int) -> None:
+        tile(range(0, count * VECTOR_BYTES, VECTOR_BYTES))
+        weights.advance()
+        x.advance(count * VECTOR_BYTES)
+
+    asm("strd", "r0", "r3", "[sp]")
+    asm("mov", sums, "r2")
+    with asm.repeat(groups, groups_left):
+        asm("ldrd", x.register, pixels_left, "[sp]")
+        for vector in held:
+            weights.load(vector)
+        weights.advance()
+        with asm.countdown(pixels_left, 2):
+            tile(straight, held, first="vmlav.s8")
+            moved = 0
+            if len(straight) < steps:
+                weights.advance()
+                x.advance(VECTOR_BYTES)
+                asm.unrolled(steps - 1, LOOPED_STEPS[optimize], turns_left, adjacent_steps)
+                moved = steps * VECTOR_BYTES
+            weights.advance(-streamed_bytes if moved else 0)
+            x.advance(2 * windows.pixel_step - moved)
+            asm("stm", f"{sums}!", SUM_LIST)
+        weights.advance(streamed_bytes)
+    parameters = "const int8_t *in", "const uint32_t *weights", "int32_t *sums", "int32_t pixels"
+    return asm.routine("tk_helium_multiply", parameters)
+
+
+def _tile_steps(
+    asm: VectorAssembly,
+    x: Pointer,
+    weights: Pointer,
+    pixel_step: int,
+    offsets: Sequence[int],
+    held: Sequence[str] = (),
+    first: str = "vmlava.s8",
+) -> None:
+    """The first weights are in `held`. Loads go between multiplies, which they then overlap."""
+    unused = iter(held)
+    x.load("q0", offsets[0])
+    for step, offset in enumerate(offsets):
+        multiply = "vmlava.s8" if step else first
+        for channel in range(LANES):
+            vector = next(unused, None) or weights.load("q2")
+            asm(multiply, SUMS[channel], "q0", vector)
+            if channel == 0:
+                x.load("q1", offset + pixel_step)
+            elif channel == LANES - 1 and step + 1 < len(offsets):
+                x.load("q0", offsets[step + 1])
+            asm(multiply, SUMS[LANES + channel], "q1", vector)
+
+
+def _requantize(scales: ChannelScales, channels: int) -> Routine:
+    """Eight channels at a time. Their tables stay in registers for the batch, if they fit."""
+    asm = VectorAssembly(spare=("r8", "r9", "r10"))
+    sums = Pointer(asm, "r0"), Pointer(asm, "r4")
+    stream, out = Pointer(asm, "r1"), Pointer(asm, "r2")
+    pixels, channels_left, skip, rewind = "r3", "r5", "r6", "r7"
+    tables = [(table, half) for table in ("bias", *scales.tables) for half in (0, 1)]
+    fits = len(tables) <= len(VECTORS[2:])
+    held = dict(zip(tables, VECTORS[2:], strict=False)) if fits else {}
+
+    def fetch(table: str, half: int) -> str:
+        return held.get((table, half)) or stream.load("q2", lanes=scales.lanes(table))
+
+    asm("add", skip, pixels, 1)
+    asm("bic", skip, skip, 1)
+    asm("add", sums[1].register, sums[0].register, skip, "lsl #4")
+    asm("rsb", skip, pixels, skip, "lsl #1")
+    asm.constant(channels_left, channels)
+    asm("mul", rewind, pixels, channels_left)
+    asm("sub", rewind, rewind, BLOCK)
+    with asm.countdown(channels_left, BLOCK):
+        for (table, _), vector in held.items():
+            stream.load(vector, lanes=scales.lanes(table))
+        stream.advance()
+        if channels % BLOCK:
+            asm("vctp.16", channels_left)
+        with asm.fast_loop(pixels):
+            for half, x in enumerate(VECTORS[:2]):
+                asm("vadd.i32", x, sums[half].load(x), fetch("bias", half))
+                sums[half].advance()
+            scales.finish(asm, VECTORS[:2], fetch)
+            stream.advance(0)
+            out.store("q0", lanes=BLOCK, masked=channels % BLOCK > 0)
+            out.advance(channels)
+        stream.advance(0 if fits else sum(scales.lanes(table) for table, _ in tables))
+        for pointer in sums:
+            asm("add", pointer.register, pointer.register, skip, "lsl #4")
+        asm("sub", out.register, out.register, rewind)
+    parameters = "const int32_t *sums", "const uint32_t *scales", "int8_t *out", "int32_t pixels"
+    return asm.routine("tk_helium_requantize", parameters)

@@ -1,0 +1,144 @@
+"""Writing Helium functions: vector loops, constants held in registers, and moving pointers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tinykiln.codegen.backends.assembly import Assembly
+from tinykiln.codegen.kernel import Routine
+
+VECTOR_BYTES = 16
+VECTORS = tuple(f"q{number}" for number in range(8))
+LOOP_END_REACH = 1000
+"""`le` branches back at most 4,094 bytes, and an instruction takes up to four."""
+
+
+class VectorAssembly(Assembly):
+    """A routine that may use every vector register.
+
+    Constants are held in the `spare` registers. Any more are loaded into `borrowed` at each use.
+    """
+
+    def __init__(
+        self, spare: Sequence[str] = (), borrowed: str | None = None, frame_bytes: int = 0
+    ) -> None:
+        super().__init__()
+        self._stack_bytes = frame_bytes
+        self._spare, self._borrowed = spare, borrowed
+        self._held: dict[int, str] = {}
+        self._last_label = 0
+
+    def scalar(self, value: int) -> str:
+        """A register that holds `value`, at least for the next instruction."""
+        if value not in self._held:
+            if self._borrowed and len(self._held) == len(self._spare):
+                self.constant(self._borrowed, value)
+                return self._borrowed
+            self._held[value] = self._spare[len(self._held)]
+        return self._held[value]
+
+    @contextmanager
+    def loop(self, condition: str = "ne") -> Iterator[None]:
+        with super().loop(condition):
+            self._last_label = len(self)
+            yield
+        self._last_label = len(self)
+
+    @contextmanager
+    def fast_loop(self, count: int | str) -> Iterator[None]:
+        """Run the block `count` times, at least once, with lr as the counter.
+
+        A real core spends no cycle on this loop's branch.
+        """
+        if count == 1:
+            yield
+            return
+        if isinstance(count, int):
+            self.constant("lr", count)
+        self("dls", "lr", count if isinstance(count, str) else "lr")
+        with self.loop():
+            start = len(self)
+            yield
+            self("subs", "lr", "lr", 1)
+        if len(self) - start < LOOP_END_REACH:
+            self._lines[-2:] = [self._lines[-1].replace("bne", "le lr,")]
+
+    @contextmanager
+    def countdown(self, counter: str, step: int) -> Iterator[None]:
+        """Run the block, and take `step` from the counter, until nothing is left."""
+        with self.loop("gt"):
+            yield
+            self("subs", counter, counter, step)
+
+    def amend(self, line: int, suffix: str) -> bool:
+        """Append to an earlier instruction, unless a loop has begun or ended since."""
+        if line >= self._last_label:
+            self._lines[line] += suffix
+        return line >= self._last_label
+
+    def routine(self, stem: str, parameters: Sequence[str]) -> Routine:
+        body, self._lines = self._lines, []
+        for value, register in self._held.items():
+            self.constant(register, value)
+        self._lines += body
+        if size := self._stack_bytes:
+            self._lines = [f"sub sp, sp, #{size}", *self._lines, f"add sp, sp, #{size}"]
+        if any(vector in line for line in body for vector in VECTORS[4:]):
+            self._lines = ["vpush {d8-d15}", *self._lines, "vpop {d8-d15}"]
+        return super().routine(stem, parameters)
+
+
+class Pointer:
+    """A register that reads or writes vectors at any offsets from where it began.
+
+    It gets to each through the post-increment of the access before, which costs nothing. So it
+    must `advance` before a loop, and again at the end of the loop's block.
+    """
+
+    def __init__(self, asm: VectorAssembly, register: str, *, aligned: bool = True) -> None:
+        """`aligned` promises that every address is a multiple of four."""
+        self._asm, self.register, self._aligned = asm, register, aligned
+        self._position = self._following = 0
+        self._open_access: tuple[int, int] | None = None
+        """The line of an access that has no post-increment yet, and how far one would reach."""
+
+    def load(
+        self, vector: str, offset: int | None = None, *, lanes: int = 16, masked: bool = False
+    ) -> str:
+        """One byte to each lane, with its sign. By default, the bytes after the last access.
+
+        With fewer than 16 lanes the register must be r0 to r7. `masked` obeys the last `vctp`.
+        """
+        self._access("vldr", "s", vector, offset, lanes, masked)
+        return vector
+
+    def store(
+        self, vector: str, offset: int | None = None, *, lanes: int = 16, masked: bool = False
+    ) -> None:
+        """The low byte of each lane. The arguments are those of `load`."""
+        self._access("vstr", "", vector, offset, lanes, masked)
+
+    def advance(self, offset: int | None = None) -> None:
+        """Move to `offset`, by default past the last access, and count from there."""
+        self._seek(self._following if offset is None else offset)
+        self._position = self._following = 0
+
+    def _access(
+        self, verb: str, sign: str, vector: str, offset: int | None, lanes: int, masked: bool
+    ) -> None:
+        self._seek(self._following if offset is None else offset)
+        words = self._aligned and lanes == VECTOR_BYTES and not masked
+        size, bits = ("w", 32) if words else ("b", 8 * VECTOR_BYTES // lanes)
+        # clang assembles each `__asm__` apart, so a `vpst` has to share a line with its access.
+        name = f"vpst; {verb}{size}t" if masked else f"{verb}{size}"
+        self._asm(f"{name}.{sign}{bits}", vector, f"[{self.register}]")
+        self._open_access = len(self._asm) - 1, 127 * (4 if words else 1)
+        self._following = self._position + lanes
+
+    def _seek(self, offset: int) -> None:
+        hop, self._position = offset - self._position, offset
+        if hop == 0:
+            return
+        line, reach = self._open_access or (0, 0)
+        if abs(hop) > reach or not self._asm.amend(line, f", #{hop}"):
+            self._asm.offset(self.register, self.register, hop)
+        self._open_access = None

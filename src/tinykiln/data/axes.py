@@ -1,0 +1,137 @@
+"""Where a sample's channel axis is: in a source, in our files (first), and in a model."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
+from tinykiln.config.data import Layout, ModelInputs, SourceLayout
+from tinykiln.ir.tensor import Array, Shape
+
+Arrange = Callable[[Array], Array]
+
+
+class UnknownLayoutError(InputError):
+    """The config must say where the channels are."""
+
+
+def guess_layout(shape: Shape) -> SourceLayout | None:
+    """The layout that a sample's shape tells, if it tells one."""
+    if len(shape) < 2 or math.prod(shape) == 1:
+        return "channels_first"
+    first, last = shape[0], shape[-1]
+    if len(shape) == 2:
+        few, many = sorted(shape)
+        if few == many >= 8:
+            return "no_channels"
+        if few == 1 or many >= few * (2 if few <= 16 else 4):
+            return "channels_first" if first < last else "channels_last"
+        return None
+    if (first <= 4) != (last <= 4):
+        return "channels_first" if first <= 4 else "channels_last"
+    # Otherwise only a square picture tells: the channels are the odd one out.
+    if (shape[-2] == last) != (shape[1] == first):
+        return "channels_first" if shape[-2] == last else "channels_last"
+    return None
+
+
+def require_layout(shape: Shape, what: str) -> SourceLayout:
+    layout = guess_layout(shape)
+    if layout is None:
+        raise UnknownLayoutError(
+            f"{what} has samples of shape {list(shape)}, which does not tell where the channels "
+            "are. Set data.layout to channels_first, channels_last or no_channels."
+        )
+    return layout
+
+
+def to_channels_first(batch: Array, layout: SourceLayout) -> Array:
+    if layout == "no_channels":
+        return batch[:, None]
+    return np.moveaxis(batch, -1, 1) if layout == "channels_last" and batch.ndim > 2 else batch
+
+
+def from_channels_first(batch: Array, layout: SourceLayout) -> Array:
+    return np.moveaxis(batch, 1, -1) if layout == "channels_last" and batch.ndim > 2 else batch
+
+
+def fit_to_model(
+    shapes: Sequence[Shape], source_layouts: Sequence[SourceLayout], model: ModelInputs
+) -> list[Arrange]:
+    """For each input, what turns a channels-first batch into one that the model takes."""
+    if len(shapes) != len(model.shapes):
+        raise InputError(
+            f"The model has {len(model.shapes)} inputs and the dataset has {len(shapes)}. List "
+            "the dataset's arrays in the model's order under data.inputs."
+        )
+    arrangers: list[Arrange] = []
+    for number, (shape, wanted) in enumerate(zip(shapes, model.shapes, strict=True)):
+        order = _order_that_fits(shape, source_layouts[number], wanted, model.layout)
+        if order is None:
+            raise _misfit(number, shape, wanted, model.layout)
+        arrangers.append(partial(_arrange, order=order, shape=wanted))
+    return arrangers
+
+
+def _misfit(number: int, shape: Shape, wanted: Shape, layout: Layout) -> InputError:
+    takes = f"{list(wanted)} ({layout})" if len(wanted) > 1 else f"{list(wanted)}"
+    gives = f"{list(shape)} (channels_first)" if len(shape) > 1 else f"{list(shape)}"
+    advice = (
+        "Check data.layout, or add a resize, crop, grayscale or window step."
+        if len(shape) > 1
+        else "Check data.inputs and data.label; if the rows are time steps, add a window step."
+    )
+    return InputError(
+        f"Input {number} of the model takes samples of shape {takes}, and after preprocessing the "
+        f"dataset gives {gives}. {advice}"
+    )
+
+
+def fit_targets(targets: Array, wanted: Shape, *, channels_last: bool) -> Array:
+    """A batch of targets with its channel axis where an output of shape `wanted` has it.
+
+    Where the shapes do not tell, `channels_last` says whether that axis moves to the end.
+    """
+    moved = from_channels_first(targets, "channels_last")
+    choices = [moved, targets] if channels_last else [targets, moved]
+    choices.append(to_channels_first(targets, "channels_last"))
+    return next((x for x in choices if _squeezed(x.shape[1:]) == _squeezed(wanted)), choices[0])
+
+
+def _arrange(batch: Array, order: SourceLayout, shape: Shape) -> Array:
+    return np.ascontiguousarray(from_channels_first(batch, order)).reshape(len(batch), *shape)
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
+def _order_that_fits(
+    shape: Shape, source_layout: SourceLayout, wanted: Shape, model_layout: Layout
+) -> SourceLayout | None:
+    if math.prod(shape) != math.prod(wanted):
+        return None
+    arranged: dict[SourceLayout, Shape] = {
+        "channels_first": shape,
+        "channels_last": (*shape[1:], *shape[:1]),
+    }
+    if arranged[model_layout] == wanted:
+        return model_layout
+    # A model's layout says little once axes of length 1 come and go, as in [1, 49, 10].
+    for order in (source_layout, *arranged):
+        if order in arranged and _squeezed(arranged[order]) == _squeezed(wanted):
+            return order
+    if len(_squeezed(shape)) == 1:
+        return "channels_first"
+    if len(_squeezed(wanted)) > 1:
+        return None
+    if source_layout == "channels_last" and shape[0] > 1:
+        warn(
+            f"The model takes flat samples, so samples of shape {list(shape)} are flattened "
+            "channels first, as torch and dataset.h5 have them. If it was trained on the source's "
+            f"own order, as Keras models are, set data.shape: {math.prod(shape)}."
+        )
+    return "channels_first"

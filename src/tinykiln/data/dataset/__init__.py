@@ -1,0 +1,1 @@
+"""The canonical dataset: one HDF5 file, whatever the source was."""

@@ -1,0 +1,218 @@
+"""Check blocks and append them to the canonical dataset.
+
+The file is flat: `x` (then `x1`, `x2`... for more inputs; channels first, in the source's type),
+`index`, `split`, and where the source has them `y`, `group`, `recording`, `time` and `extras/*`.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+import h5py
+import numpy as np
+
+from tinykiln.base import hdf5
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
+from tinykiln.config.base import Task
+from tinykiln.config.data import SPLITS, ReaderSpec, SourceLayout
+from tinykiln.data import axes
+from tinykiln.data.blocks import MAX_BLOCK_ROWS, Block
+from tinykiln.data.dataset.canonical import has_classes, input_key
+from tinykiln.data.dataset.labels import (
+    MAX_CLASSES,
+    NotClassesError,
+    Vocabulary,
+    number_classes,
+    number_groups,
+    one_label_each,
+)
+from tinykiln.data.facts import DatasetFacts, Values
+from tinykiln.ir.tensor import Array
+
+
+class Writer:
+    """Checks each block against the first, and appends it to the file if there is one."""
+
+    first: Block
+
+    def __init__(
+        self, file: h5py.File | None, spec: ReaderSpec, task: Task, keeps_dtype: bool = False
+    ):
+        self.file, self.spec, self.task, self.keeps_dtype = file, spec, task, keeps_dtype
+        self.examples: dict[str, Array] = {}
+        self.lengths: Counter[str] = Counter()
+        self.values: dict[str, Values] = {}
+        self.layouts: list[SourceLayout] = []
+        self.labels, self.groups = Vocabulary(), Vocabulary()
+        self.split_rows = np.zeros(len(SPLITS), np.int64)
+        self.rows = self.recordings = 0
+
+    def add(self, blocks: Iterable[Block], source: str) -> None:
+        rows_before, recordings_before = self.rows, self.recordings
+        for block in blocks:
+            if block.recordings is not None:
+                block.recordings = block.recordings + recordings_before
+                block.groups = block.recordings if block.groups is None else block.groups
+                self.recordings = int(block.recordings.max()) + 1
+            if not self.rows:
+                self.first = block
+            self._add_block(block, source)
+            self.rows += len(block.index)
+        if self.rows == rows_before:
+            raise InputError(f"{source} holds no samples. Check the path and the data settings.")
+
+    def _add_block(self, block: Block, source: str) -> None:
+        def locate(place: int) -> str:
+            return block.locate(place) if block.locate else f"{source}, row {block.index[place]}"
+
+        if (block.labels is None, len(block.inputs), block.are_time_steps) != (
+            self.first.labels is None, len(self.first.inputs), self.first.are_time_steps
+        ):  # fmt: skip
+            raise InputError(
+                f"{locate(0)} has {_parts(block)}, and the samples before it have "
+                f"{_parts(self.first)}. Give all the same, or set data.inputs and data.label."
+            )
+        for number, x in enumerate(block.inputs):
+            self._append_numbers(input_key(number), self._arrange(number, x, block, source), locate)
+        self._append("index", block.index.astype(np.int64), locate)
+        split = np.broadcast_to(block.split, len(block.index)).astype(np.int8)
+        self.split_rows += np.bincount(split, minlength=len(SPLITS))
+        self._append("split", split, locate)
+        if block.labels is not None and has_classes(self.task):
+            self._append("y", self._encode_labels(block.labels, locate), locate)
+        elif block.labels is not None:
+            self._append_numbers("y", _numbers(block.labels, np.float32, locate), locate)
+        if block.groups is not None:
+            if block.groups.size != len(block.index):
+                raise InputError(f"{locate(0)} has several groups. Correct data.group.")
+            self._append("group", self.groups.encode(block.groups.ravel()), locate)
+        for key, column in (("time", block.times), ("recording", block.recordings)):
+            if column is not None:
+                self._append(key, column, locate)
+        for name, extra in block.extras.items():
+            if not re.fullmatch(r"(?!(x[0-9]*|y|index|group|offset)$)\w[^/\0]*", name):
+                raise InputError(f'dataset.h5 cannot hold an extra named "{name}". Rename it.')
+            self._append(f"extras/{name}", _numbers(extra, extra.dtype, locate), locate)
+
+    def _arrange(self, number: int, x: Array, block: Block, source: str) -> Array:
+        if self.spec.shape is not None and number == 0:
+            if x[0].size != np.prod(self.spec.shape):
+                raise InputError(
+                    f"{source} has samples of {x[0].size} values, which do not make the shape "
+                    f"{list(self.spec.shape)}. Correct data.shape."
+                )
+            x = x.reshape(len(x), *self.spec.shape)
+        if x.ndim == 1 and not self.keeps_dtype:
+            x = x[:, None]
+        stated = block.layout if self.spec.shape is None else None
+        stated = stated or self.spec.layout
+        found = stated or axes.require_layout(x.shape[1:], source)
+        if number == len(self.layouts):
+            self.layouts.append(found)
+        return axes.to_channels_first(x, found)
+
+    def _encode_labels(self, labels: Array, locate: Callable[[int], str]) -> Array:
+        codes = self.labels.encode(one_label_each(labels, locate))
+        if "" in self.labels.codes:
+            place = int(np.argmax(codes == self.labels.codes[""]))
+            raise InputError(f"{locate(place)} has no label. Give it one, or remove it.")
+        if len(self.labels.codes) > MAX_CLASSES:
+            raise NotClassesError(
+                f"By {locate(0)} there are over {MAX_CLASSES:,} different labels, which is the "
+                "limit. If they are not classes, set `task: regression` or correct data.label."
+            )
+        return codes
+
+    def _append_numbers(self, key: str, batch: Array, locate: Callable[[int], str]) -> None:
+        narrow = batch.dtype.kind == "f" and not self.keeps_dtype
+        batch = _numbers(batch, np.float32 if narrow else batch.dtype, locate)
+        if batch.dtype.kind == "f" and not (finite := np.isfinite(batch)).all():
+            place = int(finite.reshape(len(batch), -1).all(axis=1).argmin())
+            raise InputError(
+                f"{locate(place)} holds a value that is NaN, infinite or too large for float32. "
+                "Correct that sample or remove it."
+            )
+        self.values[key] = Values.of(self._append(key, batch, locate), self.values.get(key))
+
+    def _append(self, key: str, batch: Array, locate: Callable[[int], str]) -> Array:
+        shape = batch.shape[1:]
+        if not batch.size:
+            raise InputError(f"{locate(0)} has `{key}` of shape {list(shape)}, with no values.")
+        column = self.examples.setdefault(key, batch[:0].copy())
+        if shape != column.shape[1:]:
+            raise InputError(
+                f"{locate(0)} has `{key}` of shape {list(shape)}, and the samples before it have "
+                f"{list(column.shape[1:])} (channels first). Give all samples one shape."
+            )
+        with np.errstate(invalid="ignore"):
+            stored = np.ascontiguousarray(batch, column.dtype)
+        if batch.dtype != column.dtype and column.dtype.kind != "f" and (stored != batch).any():
+            raise InputError(
+                f"{locate(0)} has `{key}` as {batch.dtype}, from {batch.min():g} to "
+                f"{batch.max():g}, and the samples before it as {column.dtype}. Save all the "
+                "data in one type and on one scale."
+            )
+        self.lengths[key] += len(stored)
+        if self.file is not None:
+            hdf5.append_rows(self.file, key, stored)
+        return stored
+
+    def finish(self, data_format: str, separate_test: bool = False) -> DatasetFacts:
+        for key in [key for key, length in self.lengths.items() if length != self.rows]:
+            if key not in ("time", "recording"):
+                warn(f"Only a part of the data has `{key}`, so it is left out.")
+            del self.lengths[key]
+            if self.file is not None:
+                del self.file[key]
+        names: list[str] = []
+        counts = []
+        if self.labels.codes:
+            given = self.spec.classes or self.first.class_names
+            ids, names = number_classes(self.labels, given, are_names=self.first.labels_are_names)
+            self._renumber("y", ids)
+            sizes = [self.labels.counts[text] for text in self.labels.codes]
+            counts = np.bincount(ids, sizes, len(names)).astype(int).tolist()
+        groups = number_groups(self.groups) if "group" in self.lengths else []
+        if groups:
+            self._renumber("group", groups)
+        return DatasetFacts(
+            format=data_format,
+            task=self.task,
+            rows=self.rows,
+            inputs=[self.values[input_key(number)] for number in range(len(self.layouts))],
+            source_layouts=self.layouts,
+            class_names=names,
+            class_counts=counts,
+            targets=self.values.get("y"),
+            groups=len(set(groups)),
+            extras=[key.partition("/")[2] for key in self.lengths if key.startswith("extras/")],
+            own_splits=dict(zip(SPLITS, self.split_rows.tolist(), strict=True)),
+            separate_test=separate_test,
+            are_time_steps=self.first.are_time_steps,
+            keeps_dtype=self.keeps_dtype,
+            settings=self.first.settled,
+        )
+
+    def _renumber(self, key: str, ids: list[int]) -> None:
+        if self.file is None:
+            return
+        column, lookup = self.file[key], np.array(ids, np.int64)
+        for start in range(0, self.rows, MAX_BLOCK_ROWS):
+            rows = slice(start, start + MAX_BLOCK_ROWS)
+            column[rows] = lookup[column[rows]]
+
+
+def _parts(block: Block) -> str:
+    inputs = "time steps" if block.are_time_steps else f"{len(block.inputs)} input(s)"
+    return f"{inputs} and {'no' if block.labels is None else 'a'} label"
+
+
+def _numbers(batch: Array, dtype: np.typing.DTypeLike, locate: Callable[[int], str]) -> Array:
+    if batch.dtype.kind not in "biuf":
+        raise InputError(
+            f"{locate(0)} holds {str(batch[0])[:40]!r} ({batch.dtype}) where real numbers are "
+            "needed. Check data.inputs, data.label and `task`."
+        )
+    with np.errstate(over="ignore"):
+        return batch.astype(np.dtype(dtype).newbyteorder("="), copy=False)

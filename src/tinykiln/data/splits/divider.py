@@ -1,0 +1,168 @@
+"""Decide each sample's split from the config, the source's own splits and the windows."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
+from tinykiln.config.data import SPLITS, SplitName, SplitSpec
+from tinykiln.data.apportion import largest_remainder
+from tinykiln.data.blocks import TRAIN
+from tinykiln.data.dataset.canonical import Dataset, Samples
+from tinykiln.data.row_arrays import rows_where
+from tinykiln.data.splits import assign, sliding
+from tinykiln.data.splits.duplicates import digests
+from tinykiln.ir.tensor import Array
+
+
+class Divider:
+    """Deals the free rows into the splits that the source does not supply."""
+
+    def __init__(
+        self, dataset: Dataset, spec: SplitSpec, plan: sliding.Windowing | None, seed: int
+    ) -> None:
+        self.dataset, self.spec, self.plan, self.seed = dataset, spec, plan, seed
+        self.by: str = spec.by
+        self.rng = assign.seeded(seed, "split")
+        self.unused_rows = 0
+        facts = dataset.facts
+        supplied = [name for name in SPLITS[1:] if facts.own_splits[name]]
+        if spec.by == "source" and not supplied:
+            raise InputError(
+                "`split.by` is source, and the data has no val or test split of its own. Choose "
+                "class, random, group, time or hash."
+            )
+        if spec.pool and spec.by != "source":
+            supplied = ["test"] if facts.separate_test else []
+        self.splits = dataset.column("split")
+        self.free = np.ones(facts.rows, bool)
+        for name in supplied:
+            self.free &= self.splits != SPLITS.index(name)
+        self.splits[self.free] = TRAIN
+        names = [name for name in SPLITS if name not in supplied]
+        if spec.by == "source" or names == ["train"]:
+            if spec.by != "source" and spec != SplitSpec():
+                warn(
+                    "The data has its own train, val and test splits, which are used as they "
+                    "are. Set `split.pool: true` to divide it anew."
+                )
+            self.by, self.weights = "source", [1.0, 0.0, 0.0, 0.0]
+        else:
+            self.weights = assign.shares(spec, names, self._units())
+
+    @property
+    def _cuts_within_rows(self) -> bool:
+        return self.by == "time" and self.plan is not None and not self.dataset.has_flat_rows
+
+    def _units(self) -> int:
+        """How many there are of what the split's counts count."""
+        if self._cuts_within_rows:
+            return sliding.steps_per_row(self.dataset)
+        rows_each = self.plan.size if self.plan and self.plan.takes_whole_recordings else 1
+        return int(self.free.sum()) // rows_each
+
+    def divide(self) -> dict[SplitName, Samples]:
+        dataset, plan = self.dataset, self.plan
+        if plan and self._cuts_within_rows:
+            return self._ranges_within_rows(plan)
+        if self.by != "source" and self.free.any():
+            if plan and dataset.has_flat_rows:
+                self.splits[self.free] = self._deal_time_steps(plan)
+            else:
+                self.splits[self.free] = self._deal(self._free_rows())
+        self.unused_rows = int(np.count_nonzero(self.splits == assign.UNUSED))
+        divided = {}
+        for number, name in enumerate(SPLITS):
+            if plan is None:
+                divided[name] = Samples(dataset, rows_where(self.splits == number))
+            elif dataset.has_flat_rows:
+                divided[name] = sliding.windows_over_rows(dataset, self.splits, number, plan)
+            else:
+                rows, steps = (
+                    rows_where(self.splits == number),
+                    range(sliding.steps_per_row(dataset)),
+                )
+                divided[name] = sliding.windows_within_rows(dataset, rows, steps, plan)
+        return divided
+
+    def _ranges_within_rows(self, plan: sliding.Windowing) -> dict[SplitName, Samples]:
+        length = sliding.steps_per_row(self.dataset)
+        edges = pairwise([0, *accumulate(largest_remainder(length, self.weights))])
+        divided = {}
+        for number, (name, (start, end)) in enumerate(zip(SPLITS, edges, strict=False)):
+            own = ~self.free & (self.splits == number)
+            rows, steps = (own, range(length)) if own.any() else (self.free, range(start, end))
+            chosen = np.flatnonzero(rows)
+            divided[name] = sliding.windows_within_rows(self.dataset, chosen, steps, plan)
+        return divided
+
+    def _free_rows(self) -> Samples:
+        return Samples(self.dataset, rows_where(self.free))
+
+    def _deal(self, samples: Samples) -> Array:
+        """A split for each of the free samples."""
+        alike = np.zeros(len(samples), np.int8)
+        if self.by == "group":
+            return self._deal_groups(samples)
+        if self.by == "time":
+            dealt = assign.in_order(alike, self.weights)
+            if not samples.window and self.dataset.goes_back_in_time().any():
+                times = self.dataset.file["time"][:][samples.rows]
+                dealt[np.argsort(times, kind="stable")] = dealt.copy()
+            return dealt
+        if self.by == "hash":
+            return np.concatenate(
+                [assign.by_hash(part, self.weights, self.seed) for part in digests(samples)]
+            )
+        classes = samples.classes() if self.by == "class" else None
+        return assign.at_random(alike if classes is None else classes, self.weights, self.rng)
+
+    def _deal_groups(self, samples: Samples) -> Array:
+        if not self.dataset.facts.groups:
+            raise InputError(
+                "`split.by` is group, and the data has no groups. Name the array or column that "
+                "holds each sample's subject or file under data.group."
+            )
+        groups = self.dataset.column("group")
+        if shared := len(np.intersect1d(groups[self.free], groups[~self.free])):
+            warn(f"{shared} groups of the training data are also in the source's own val or test.")
+        dealt = assign.by_group(groups[samples.rows], samples.classes(), self.weights, self.rng)
+        if dealt is None:
+            raise InputError(
+                f"The data has {len(np.unique(groups[self.free]))} groups, too few to give each "
+                "split one. Set a split's share to 0, or use `split.by: time`."
+            )
+        return dealt
+
+    def _deal_time_steps(self, plan: sliding.Windowing) -> Array:
+        """Steps go in whole stretches or in consecutive ranges, since windows need neighbours."""
+        starts = sliding.segment_starts(self.dataset)
+        lengths = np.diff(starts, append=len(self.free))
+        starts, lengths = starts[self.free[starts]], lengths[self.free[starts]]
+        segments = np.repeat(np.arange(len(starts), dtype=np.min_scalar_type(len(starts))), lengths)
+        if plan.takes_whole_recordings or self.by == "hash":
+            # For hashing, a recording is known by its opening, which stays as it grows.
+            size = min(plan.size, len(self.free))
+            openings = Samples(self.dataset, np.minimum(starts, len(self.free) - size), None, size)
+            dealt: Array = self._deal(openings)[segments]
+            return dealt
+        if self.by == "group":
+            return self._deal_groups(self._free_rows())
+        if self.by == "time":
+            keys = [key for key in ("recording", "group") if key in self.dataset.file]
+            recordings = self.dataset.column(keys[0])[starts] if keys else starts * 0
+            numbers = np.unique(recordings, return_inverse=True)[1].astype(segments.dtype)
+            return assign.in_order(numbers[segments], self.weights)
+        classes = self._free_rows().classes() if self.by == "class" else None
+        of_segments = starts * 0 if classes is None else classes[np.cumsum(lengths) - 1]
+        if assign.can_stratify(of_segments, self.weights):
+            whole = assign.by_group(segments, classes, self.weights, self.rng)
+            assert whole is not None
+            return whole
+        warn(
+            f"There are too few recordings to split by {self.by}, so each is cut into "
+            "consecutive ranges. Set `split.by: time` to say so."
+        )
+        self.by = "time"
+        return assign.in_order(segments, self.weights)

@@ -1,0 +1,1 @@
+"""Prepared data on its way to and from a training script."""

@@ -1,0 +1,1 @@
+"""Running flows and their steps on Prefect: caching, retries and the server."""

@@ -1,0 +1,131 @@
+"""A run's dealings with the Prefect server: its name, cancelling, its record, notifications."""
+
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from uuid import UUID
+
+import httpx
+from prefect import get_client
+from prefect.blocks.abstract import NotificationBlock
+from prefect.blocks.core import Block
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.context import FlowRunContext
+from prefect.exceptions import PrefectException
+from prefect.runtime import flow_run
+
+from tinykiln.base.errors import InputError
+from tinykiln.base.notices import StoppedError
+from tinykiln.config.operations import NotifySpec
+from tinykiln.runtime import server
+from tinykiln.runtime.run import Run
+
+log = logging.getLogger("tinykiln.flows")
+
+_CANCEL_POLL_SECONDS = 3.0
+_RECORDING_SECONDS = 60.0
+_PAGE = 200  # the most that the server lists at once
+_unrecorded: list[tuple[UUID, Run]] = []
+
+
+def run_name(flow: str, subject: str) -> str:
+    """Such as "build dscnn 2026-03-01 02:00:05"."""
+    return f"{flow} {subject} {datetime.now():%Y-%m-%d %H:%M:%S}"
+
+
+@contextmanager
+def watching(run: Run) -> Iterator[None]:
+    """Stop the steps if the flow run is cancelled, which Prefect does only for deployments."""
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None:
+        yield
+        return
+    run_id, client, over = context.flow_run.id, context.client, threading.Event()
+    if server.is_temporary():
+        _unrecorded.append((run_id, run))
+
+    def watch() -> None:
+        while not over.wait(_CANCEL_POLL_SECONDS):
+            # The server may be restarting, or the run's client closed by now.
+            with suppress(httpx.HTTPError, PrefectException, RuntimeError):
+                state = client.read_flow_run(run_id).state  # type: ignore[union-attr]
+                if state and (state.is_cancelling() or state.is_cancelled()):
+                    run.terms.stop()
+
+    threading.Thread(target=contextvars.copy_context().run, args=[watch], daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def _no_dead_link(record: logging.LogRecord) -> bool:
+    return not (str(record.msg).startswith("View at ") and server.is_temporary())  # it has no UI
+
+
+logging.getLogger("prefect.flow_runs").addFilter(_no_dead_link)
+
+
+def wait_until_recorded() -> None:
+    """Task runs are written in the background, and a temporary server would end too soon."""
+    deadline = time.monotonic() + _RECORDING_SECONDS
+    while _unrecorded:
+        run_id, run = _unrecorded.pop()
+        server.flush()
+        states = [step.state() for step in run.steps]
+        wanted = {state.id for state in states if state.state_details.task_run_id}
+        with suppress(httpx.HTTPError):
+            while wanted - _recorded_states(run_id) and time.monotonic() < deadline:
+                time.sleep(0.2)
+
+
+def _recorded_states(run_id: UUID) -> set[UUID | None]:
+    only = FlowRunFilter(id=FlowRunFilterId(any_=[run_id]))
+    found: list[UUID | None] = []
+    with get_client(sync_client=True) as client:
+        while True:
+            page = client.read_task_runs(flow_run_filter=only, offset=len(found), limit=_PAGE)
+            found += [task_run.state_id for task_run in page]
+            if len(page) < _PAGE:
+                return set(found)
+
+
+def load_notifier(spec: NotifySpec) -> NotificationBlock:
+    """The block that `spec` names. A wrong name should show now, not on the night it is needed."""
+    import prefect.blocks.notifications  # noqa: F401  (registers the block types)
+
+    try:
+        block = Block.load(spec.block, _sync=True)  # type: ignore[call-arg]
+    except (ValueError, KeyError, PrefectException):
+        raise InputError(
+            f'notify: the Prefect server has no usable block "{spec.block}". Create it on the '
+            "UI's Blocks page; `prefect block ls` shows the names."
+        ) from None
+    if not isinstance(block, NotificationBlock):
+        raise InputError(f'notify: "{spec.block}" cannot send messages. Name a notification block.')
+    return block
+
+
+@contextmanager
+def notifying(spec: NotifySpec | None) -> Iterator[None]:
+    """Send the reason to the block that `spec` names, should the block of code fail."""
+    notifier = load_notifier(spec) if spec else None
+    try:
+        yield
+    except Exception as error:
+        if notifier and not isinstance(error, StoppedError):
+            link = None if server.is_temporary() else flow_run.ui_url
+            notify(notifier, str(flow_run.name), str(error), link)
+        raise
+
+
+def notify(notifier: NotificationBlock, run: str, reason: str, link: str | None) -> None:
+    body = f"{reason}\n\n{link or ''}".strip()
+    try:
+        notifier.notify(body, f"tinykiln: {run} failed", _sync=True)  # type: ignore
+    except Exception as failure:  # It must not hide the error that it was to report.
+        log.warning("Could not send the notification: %s", failure)
