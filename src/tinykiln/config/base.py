@@ -60,4 +60,5 @@ def _lower(value: Any) -> Any:
 AnyCase = BeforeValidator(_lower)
 """Lets a keyword be typed in any letter case."""
 
+HeadKind = Literal["classes", "cells", "labels"]
 Task = Annotated[Literal["classification", "regression", "forecasting", "anomaly"], AnyCase]

@@ -150,6 +150,8 @@ class DataSpec(ReaderSpec):
     """The test split, read in the same way. Then `path` is divided into train and val only."""
     random: RandomDataSpec | None = None
     """Seeded random data, instead of `path`."""
+    normal: Name | None = None
+    """With `task: anomaly`, the class that is normal. By default the one named normal, or 0."""
 
     @model_validator(mode="before")
     @classmethod

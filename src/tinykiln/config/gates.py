@@ -8,6 +8,8 @@ from tinykiln.config.base import Section
 class GatesSpec(Section):
     """Limits that a build must meet. A failed gate leaves the last good bundle in place."""
 
+    min_accuracy: float | None = Field(default=None, le=1)
+    """The least that the C may score: 0.9 is 90% of top-1, or that AUC, R², mean IoU or F1."""
     max_accuracy_drop: float | None = Field(default=None, ge=0, le=1)
     """The most that int8 may lose against float: 0.01 is one point of top-1, AUC or R².
     Unset, a drop of over two points that sampling noise cannot explain fails the build."""

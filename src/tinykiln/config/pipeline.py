@@ -4,12 +4,12 @@ import copy
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from tinykiln.base.errors import InputError
-from tinykiln.config.base import ConfigPath, Task
+from tinykiln.config.base import AnyCase, ConfigPath, HeadKind, Task
 from tinykiln.config.data import CalibrationSpec, DataSpec, SplitSpec, SubsetsSpec
 from tinykiln.config.document import Document, read_document
 from tinykiln.config.gates import GatesSpec
@@ -40,6 +40,14 @@ class Pipeline(Operations):
     """An .onnx, .tflite or .pt2 file. The golden flow also takes a frozen TensorFlow .pb."""
     input_shapes: dict[str, tuple[PositiveInt, ...]] = Field(default_factory=dict)
     """By input name, the whole shape of each input that has a dynamic axis besides the batch."""
+    outputs: Annotated[tuple[str, ...], OneOrMore] = ()
+    """The tensors to keep, in this order. The first is scored, and what only others need is
+    dropped. By default, the model's own outputs."""
+    head: Annotated[HeadKind, AnyCase] | None = None
+    """What a classifier's scored output holds: one choice among `classes`, a choice in each of a
+    grid's `cells`, or a yes or no for each of several `labels`. By default, told from the model."""
+    class_axis: Annotated[Literal["first", "last"], AnyCase] | None = None
+    """Which axis of a grid counts the classes. By default the softmax's, or else the channels'."""
     data: DataSpec | None = None
     """The dataset. Without one, a float model is calibrated on random inputs."""
     split: SplitSpec = SplitSpec()
@@ -138,6 +146,10 @@ class Pipeline(Operations):
                 "`transform` and `preprocess` are both set: keep `transform` if the model was "
                 "trained on that file, and `preprocess` otherwise"
             )
+        if (self.head or self.class_axis) and self.task != "classification":
+            raise ValueError("`head` and `class_axis` go with `task: classification`: remove them")
+        if self.data and self.data.normal is not None and self.task != "anomaly":
+            raise ValueError("`data.normal` goes with `task: anomaly`: set that, or remove it")
         if self.raw_input and not (self.transform or self.preprocess):
             raise ValueError(
                 "`raw_input` has nothing to compile in: add `preprocess` or `transform`"

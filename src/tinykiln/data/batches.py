@@ -16,7 +16,9 @@ from tinykiln.data.blocks import spans
 from tinykiln.data.dataset.canonical import Batch, Samples
 from tinykiln.data.sample_file import read_batch
 from tinykiln.data.splits.split import open_split
+from tinykiln.ir.tensor import Array
 from tinykiln.preprocess import Transform, load_transform
+from tinykiln.preprocess.transform import Chain
 
 CALIBRATION_FILE = "samples.h5"
 PIXEL_MAPS = ("pixel_labels", "overlap", "masks")
@@ -78,7 +80,19 @@ def transformed(
             for name, pixels in batch.extras.items()
             if name in PIXEL_MAPS and pixels.shape[-2:] == first.shape[1:]
         }
-        yield replace(batch, inputs=inputs, extras=batch.extras | maps)
+        labels = batch.labels
+        if labels is not None and samples.dataset.facts.label_maps:
+            labels = _following_pixels(labels, first)
+        yield replace(batch, inputs=inputs, labels=labels, extras=batch.extras | maps)
+
+
+def _following_pixels(labels: Array, chain: Chain) -> Array:
+    """Label maps as large as the input are cropped and resized with it."""
+    if labels.ndim > 2 and labels.shape[-2:] == chain.shape[1:]:
+        return chain.follow(labels)
+    if labels.ndim == 4 and labels.shape[1:3] == chain.shape[1:]:
+        return np.moveaxis(chain.follow(np.moveaxis(labels, -1, 1)), 1, -1)
+    return labels
 
 
 def for_model(

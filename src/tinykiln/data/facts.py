@@ -42,6 +42,14 @@ def class_counts(labels: Array | None, class_names: list[str]) -> list[int]:
     return [int(count) for count in value_counts(labels, len(class_names))]
 
 
+class LabelMapFacts(BaseModel):
+    """Labels with a class for each cell of a grid, or a 0 or 1 for each of several labels."""
+
+    shape: tuple[int, ...]
+    names: list[str]
+    """From data.classes."""
+
+
 class DatasetFacts(Facts):
     format: str
     task: Task
@@ -53,6 +61,7 @@ class DatasetFacts(Facts):
     class_counts: list[int]
     targets: Values | None
     """Set if the labels are not classes."""
+    label_maps: LabelMapFacts | None = None
     groups: int
     extras: list[str]
     own_splits: dict[SplitName, int]

@@ -28,7 +28,7 @@ def suggest_reading(found: Suggestions, graph: Graph | None) -> DatasetFacts:
         facts, warnings = _look(found)
     if facts.targets:
         found.add("task", "regression", "The labels are not classes.")
-    elif graph and _suggest_unsupervised_task(found, facts, graph):
+    elif graph and not facts.label_maps and _suggest_unsupervised_task(found, facts, graph):
         facts, warnings = _look(found)
     for warning in warnings:
         warn(warning)

@@ -17,8 +17,9 @@ from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
 from tinykiln.config.data import SPLITS, ReaderSpec, SourceLayout
 from tinykiln.data import axes
-from tinykiln.data.blocks import MAX_BLOCK_ROWS, Block
+from tinykiln.data.blocks import MAX_BLOCK_ROWS, Block, rows_per_block
 from tinykiln.data.dataset.canonical import has_classes, input_key
+from tinykiln.data.dataset.label_maps import LabelMaps, are_label_maps
 from tinykiln.data.dataset.labels import (
     MAX_CLASSES,
     NotClassesError,
@@ -45,6 +46,7 @@ class Writer:
         self.values: dict[str, Values] = {}
         self.layouts: list[SourceLayout] = []
         self.labels, self.groups = Vocabulary(), Vocabulary()
+        self.label_maps: LabelMaps | None = None
         self.split_rows = np.zeros(len(SPLITS), np.int64)
         self.rows = self.recordings = 0
 
@@ -113,6 +115,11 @@ class Writer:
         return axes.to_channels_first(x, found)
 
     def _encode_labels(self, labels: Array, locate: Callable[[int], str]) -> Array:
+        if self.task == "classification" and not self.label_maps and are_label_maps(labels):
+            self.label_maps = LabelMaps(labels.shape[1:])
+            self._restore_one_hot_rows(labels.shape[1:], locate)
+        if self.label_maps:
+            return self.label_maps.checked(labels, locate)
         codes = self.labels.encode(one_label_each(labels, locate))
         if "" in self.labels.codes:
             place = int(np.argmax(codes == self.labels.codes[""]))
@@ -123,6 +130,25 @@ class Writer:
                 "limit. If they are not classes, set `task: regression` or correct data.label."
             )
         return codes
+
+    def _restore_one_hot_rows(self, shape: tuple[int, ...], locate: Callable[[int], str]) -> None:
+        """The blocks so far happened to have one label in each row, and were taken for classes."""
+        if not self.rows:
+            return
+        classes, size = self.labels.numbers(), int(np.prod(shape))
+        if self.first.labels is None or self.first.labels.shape[1:] != shape or not classes:
+            raise InputError(
+                f"{locate(0)} has labels of shape {list(shape)}, and the samples before it have "
+                "one class each. Give all samples labels of one shape."
+            )
+        self.labels, self.examples["y"] = Vocabulary(), np.empty((0, *shape), np.int16)
+        if self.file is not None:
+            self.file.move("y", "codes")
+            for start in range(0, self.rows, step := rows_per_block(2 * size)):
+                ids = np.array(classes)[self.file["codes"][start : start + step]]
+                rows = (ids[:, None] == np.arange(size)).astype(np.int16)
+                hdf5.append_rows(self.file, "y", rows.reshape(-1, *shape))
+            del self.file["codes"]
 
     def _append_numbers(self, key: str, batch: Array, locate: Callable[[int], str]) -> None:
         narrow = batch.dtype.kind == "f" and not self.keeps_dtype
@@ -167,8 +193,8 @@ class Writer:
                 del self.file[key]
         names: list[str] = []
         counts = []
+        given = self.spec.classes or self.first.class_names
         if self.labels.codes:
-            given = self.spec.classes or self.first.class_names
             ids, names = number_classes(self.labels, given, are_names=self.first.labels_are_names)
             self._renumber("y", ids)
             sizes = [self.labels.counts[text] for text in self.labels.codes]
@@ -185,6 +211,7 @@ class Writer:
             class_names=names,
             class_counts=counts,
             targets=self.values.get("y"),
+            label_maps=self.label_maps.finish(self.rows, given) if self.label_maps else None,
             groups=len(set(groups)),
             extras=[key.partition("/")[2] for key in self.lengths if key.startswith("extras/")],
             own_splits=dict(zip(SPLITS, self.split_rows.tolist(), strict=True)),

@@ -92,7 +92,7 @@ def open_dataset(folder: Path) -> Iterator[Dataset]:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some samples. Labels are int64 class ids or float32 targets; `index` is the source row."""
+    """Some samples. Labels are int64 classes or maps, or float32 targets; `index` is the row."""
 
     inputs: list[Array]
     labels: Array | None
@@ -176,7 +176,8 @@ class Samples:
         if "y" not in file:
             return None
         last_step = self.window - 1 if self.window and self.offsets is None else 0
-        return read_rows(file["y"], self.rows + last_step)
+        labels = read_rows(file["y"], self.rows + last_step)
+        return labels.astype(np.int64) if self.dataset.facts.label_maps else labels
 
     def _steps(self, key: str, start: int, count: int) -> Array:
         """`count` steps from `start` within each window, as the last axis; whole rows if 0."""

@@ -66,12 +66,14 @@ def describe_dataset(facts: DatasetFacts) -> str:
         lines.append(("columns", listing(columns, 20)))
     if facts.targets:
         lines.append(("targets", _values(facts.targets)))
+    if facts.label_maps:
+        lines.append(("labels", f"{list(facts.label_maps.shape)} for each sample"))
     if facts.groups:
         lines.append(("groups", f"{facts.groups:,}"))
     if facts.extras:
         lines.append(("extras", ", ".join(facts.extras)))
     classes = [each for each in zip(facts.class_names, facts.class_counts, strict=True) if each[1]]
-    if classes or not facts.targets:
+    if classes or not (facts.targets or facts.label_maps):
         lines.append(("classes", f"{len(classes):,}" if classes else "none: there are no labels"))
     lines += [(f"  {name[:60]}", f"{count:,}") for name, count in classes[:SHOWN_CLASSES]]
     if len(classes) > SHOWN_CLASSES:

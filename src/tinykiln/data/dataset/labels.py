@@ -25,7 +25,7 @@ class NotClassesError(InputError):
     """The labels are targets of some other kind."""
 
 
-_NOT_CLASSES = (
+NOT_CLASSES = (
     "For targets that are not classes set `task: regression`; for none, data.label: false."
 )
 
@@ -82,7 +82,7 @@ def one_label_each(labels: Array, locate: Callable[[int], str]) -> Array:
         if not is_one_hot.all():
             raise NotClassesError(
                 f"The label of {locate(int(is_one_hot.argmin()))} has shape "
-                f"{list(labels.shape[1:])} and is not one-hot. {_NOT_CLASSES}"
+                f"{list(labels.shape[1:])} and is not one-hot. {NOT_CLASSES}"
             )
         classes: Array = hot.argmax(axis=1)
         return classes
@@ -93,7 +93,7 @@ def one_label_each(labels: Array, locate: Callable[[int], str]) -> Array:
     ):
         raise NotClassesError(
             f"The label of {locate(int(bad.argmax()))} is {values[bad][0]:g}, which is not a "
-            f"class. {_NOT_CLASSES}"
+            f"class. {NOT_CLASSES}"
         )
     return values
 
@@ -112,7 +112,7 @@ def number_classes(
     if numbers is None:
         if not are_names and all(_FRACTION.fullmatch(text) for text in texts):
             fractions = (text for text in texts if whole_number(text) is None)
-            raise NotClassesError(f"The labels include {listing(fractions, 3)}. {_NOT_CLASSES}")
+            raise NotClassesError(f"The labels include {listing(fractions, 3)}. {NOT_CLASSES}")
         words = [text for text in texts if whole_number(text) is None]
         if not are_names and 2 * len(words) < len(texts):
             warn(
