@@ -24,15 +24,16 @@ def compile_model(
     With a dataset and its transform, the preprocessing is compiled in too.
     """
     from tinykiln.codegen import generate
+    from tinykiln.data.facts import DatasetFacts
     from tinykiln.preprocess import load_transform
     from tinykiln.targets import build_library, core_of
     from tinykiln.targets.raw_input import raw_inputs
 
     raw = None
     if dataset and transform:
-        layouts = dataset.read_json(FACTS_FILE)["source_layouts"]
+        source = DatasetFacts.model_validate(dataset.read_json(FACTS_FILE)).source_inputs
         fitted = load_transform(transform / TRANSFORM_FILE)
-        raw = raw_inputs(fitted, layouts, inputs_of(model), target)
+        raw = raw_inputs(fitted, source, inputs_of(model), target)
     program = generate(graph_of(model), name, core_of(target).isa, target.optimize, raw)
     with current_store().create() as draft:
         footprint = build_library(program, name, target, draft.path / LIBRARY_FOLDER)

@@ -86,7 +86,8 @@ def _store_graph(
     from tinykiln.formats.native import save_graph
 
     shapes = tuple(port.shape for port in graph.inputs)
-    takes = takes or ModelInputs(shapes=shapes, layout=input_layout(graph))
+    names = tuple(port.name for port in graph.inputs)
+    takes = takes or ModelInputs(shapes=shapes, layout=input_layout(graph), names=names)
     facts = {"inputs": takes.model_dump(), "quantized": graph.is_quantized}
     with current_store().create() as draft:
         save_graph(graph, draft.path / GRAPH_FILE)

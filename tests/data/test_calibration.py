@@ -99,7 +99,7 @@ def test_flattening_a_channels_last_source_is_announced_and_can_be_changed(tmp_p
     x, model = numbered(4, 5, 6, 3), ModelInputs(shapes=[(90,)])
     prepared, written = calibrated(tmp_path, model, {"x": x})
     assert_array_equal(written["x"], x.transpose(0, 3, 1, 2).reshape(4, 90))
-    assert prepared.warned("data.shape: 90")
+    assert prepared.warned("{step: flatten, order: channels_last}")
     assert_array_equal(run(tmp_path / "data.npz", {"shape": 90})["x"], x.reshape(4, 90))
 
 

@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 from tinykiln.base import errors
 from tinykiln.base.errors import InputError
 
-FORMAT_VERSION = 1
+NEWEST_VERSIONS = {"transform": 2}
+"""By kind, where it is above 1. A file takes the oldest version that can hold it."""
 CHUNK_BYTES = 256 << 10
 MAX_CHUNK_ROWS = 8192
 MAX_LISTED_TEXTS = 4000
 
 
-def create_file(path: Path, kind: str) -> h5py.File:
+def create_file(path: Path, kind: str, version: int = 1) -> h5py.File:
     # A lock would outlive the file in any child process that another thread starts meanwhile.
     file = h5py.File(path, "w", rdcc_nbytes=0, locking=False)
     file.attrs["tinykiln"] = kind
-    file.attrs["format_version"] = FORMAT_VERSION
+    file.attrs["format_version"] = version
     return file
 
 
@@ -49,7 +50,7 @@ def check_version(file: h5py.File, path: Path) -> None:
     version = file.attrs.get("format_version")
     if not isinstance(version, np.integer):
         raise InputError(f"{path} has lost its format version. Write the file again.")
-    errors.check_version(path, int(version), FORMAT_VERSION)
+    errors.check_version(path, int(version), NEWEST_VERSIONS.get(str(file.attrs["tinykiln"]), 1))
 
 
 def append_rows(file: h5py.File, key: str, rows: NDArray[Any]) -> None:

@@ -2,7 +2,9 @@
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NARROW = ["utf_8", "cp1252"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_CONTROLS = bytes(range(9))
 
 
 def encoding_of(raw: bytes) -> str | None:
@@ -10,11 +12,12 @@ def encoding_of(raw: bytes) -> str | None:
 
     Decoding may leave a byte order mark at the start.
     """
-    # The library's threshold and ranking are made for prose, and these files are mostly ASCII.
-    readings = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100)
-    return max(readings, key=_ascii_share).encoding if readings else None
+    # The library's threshold and ranking are made for prose. These files are mostly ASCII, which
+    # in a wide encoding comes with zeros.
+    readings = from_bytes(raw, cp_isolation=_NARROW + _WIDE * (0 in raw), threshold=100)
+    return max(readings, key=_plain_share).encoding if readings else None
 
 
-def _ascii_share(reading: CharsetMatch) -> float:
+def _plain_share(reading: CharsetMatch) -> float:
     text = str(reading)
-    return len(text.replace("\0", "").encode("ascii", "ignore")) / (len(text) or 1)
+    return len(text.encode("ascii", "ignore").translate(None, _CONTROLS)) / (len(text) or 1)

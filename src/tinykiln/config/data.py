@@ -109,7 +109,8 @@ class ReaderSpec(Section):
     layout: Annotated[SourceLayout, AnyCase] | None = None
     """Where the source's channel axis is. `no_channels` adds one, as for [N, height, width]."""
     inputs: Names | None = None
-    """The arrays that hold the model's inputs, in order, or a table's feature columns."""
+    """The arrays that hold the model's inputs, or a table's feature columns. An array feeds the
+    input that is named like it; the others go in order."""
     label: Name | Literal[False] | None = None
     """The array or column of labels or targets; `false` if there is none. By default, found by
     the usual names: y, label, target, class..."""
@@ -296,3 +297,5 @@ class ModelInputs(Section):
     """Each input's shape in the source model, without the batch axis."""
     layout: Layout = "channels_first"
     """Where the source model has its channels."""
+    names: tuple[str, ...] = ()
+    """Each input's name, by which arrays find it."""

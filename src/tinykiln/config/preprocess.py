@@ -104,6 +104,16 @@ class ZcaStep(SampleStep):
     feature's mean. `none` takes the values as they come."""
 
 
+class FlattenStep(SampleStep):
+    """Lay a window or an image out as one row of values."""
+
+    step: Literal["flatten"] = "flatten"
+    """Names the step."""
+    order: Annotated[Literal["channels_first", "channels_last"], AnyCase] | None = None
+    """`channels_first` gives x0 x1 ... y0 y1 ..., as torch does. `channels_last` gives x0 y0 z0
+    x1 ..., as Keras does. Unset, it is the former, with a warning."""
+
+
 class WindowStep(Section):
     """Cut recordings into samples of [channels, size]. No window reaches into another split."""
 
@@ -126,7 +136,14 @@ def _named(value: Any) -> Any:
 
 
 Step = Annotated[
-    ScaleStep | StandardizeStep | ResizeStep | CropStep | GrayscaleStep | ZcaStep | WindowStep,
+    ScaleStep
+    | StandardizeStep
+    | ResizeStep
+    | CropStep
+    | GrayscaleStep
+    | ZcaStep
+    | FlattenStep
+    | WindowStep,
     Field(discriminator="step"),
     BeforeValidator(_named),
 ]

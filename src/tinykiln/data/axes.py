@@ -9,7 +9,10 @@ import numpy as np
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import warn
 from tinykiln.config.data import Layout, ModelInputs, SourceLayout
+from tinykiln.data.binding import bind
+from tinykiln.data.facts import SourceInputs
 from tinykiln.ir.tensor import Array, Shape
+from tinykiln.preprocess.stages import UNSET_ORDER, has_two_orders
 
 Arrange = Callable[[Array], Array]
 
@@ -58,22 +61,39 @@ def from_channels_first(batch: Array, layout: SourceLayout) -> Array:
     return np.moveaxis(batch, 1, -1) if layout == "channels_last" and batch.ndim > 2 else batch
 
 
+def bind_to_model(shapes: Sequence[Shape], source: SourceInputs, model: ModelInputs) -> list[int]:
+    """For each of the model's inputs, the number of the dataset's input that feeds it."""
+
+    def fits(number: int, array: int) -> bool:
+        wanted = model.shapes[number]
+        return bool(_order_that_fits(shapes[array], source.layouts[array], wanted, model.layout))
+
+    return bind(model.names or [""] * len(model.shapes), source.names or [""] * len(shapes), fits)
+
+
 def fit_to_model(
-    shapes: Sequence[Shape], source_layouts: Sequence[SourceLayout], model: ModelInputs
-) -> list[Arrange]:
-    """For each input, what turns a channels-first batch into one that the model takes."""
-    if len(shapes) != len(model.shapes):
-        raise InputError(
-            f"The model has {len(model.shapes)} inputs and the dataset has {len(shapes)}. List "
-            "the dataset's arrays in the model's order under data.inputs."
-        )
-    arrangers: list[Arrange] = []
-    for number, (shape, wanted) in enumerate(zip(shapes, model.shapes, strict=True)):
-        order = _order_that_fits(shape, source_layouts[number], wanted, model.layout)
+    shapes: Sequence[Shape], source: SourceInputs, model: ModelInputs
+) -> list[tuple[int, Arrange]]:
+    """For each of the model's inputs: which of the dataset's feeds it, and what turns a
+    channels-first batch of that into one that the model takes."""
+    feeds: list[tuple[int, Arrange]] = []
+    for number, array in enumerate(bind_to_model(shapes, source, model)):
+        shape, wanted = shapes[array], model.shapes[number]
+        order = _order_that_fits(shape, source.layouts[array], wanted, model.layout)
         if order is None:
             raise _misfit(number, shape, wanted, model.layout)
-        arrangers.append(partial(_arrange, order=order, shape=wanted))
-    return arrangers
+        if needs_flattening(shape, wanted):
+            warn(
+                f"The model takes flat samples, so samples of shape {list(shape)} are "
+                f"flattened {UNSET_ORDER}"
+            )
+        feeds.append((array, partial(_arrange, order=order, shape=wanted)))
+    return feeds
+
+
+def needs_flattening(shape: Shape, wanted: Shape) -> bool:
+    """Whether a channels-first sample can become the input in two orders that differ."""
+    return has_two_orders(shape) and _squeezed(wanted) == (math.prod(shape),)
 
 
 def _misfit(number: int, shape: Shape, wanted: Shape, layout: Layout) -> InputError:
@@ -124,14 +144,4 @@ def _order_that_fits(
     for order in (source_layout, *arranged):
         if order in arranged and _squeezed(arranged[order]) == _squeezed(wanted):
             return order
-    if len(_squeezed(shape)) == 1:
-        return "channels_first"
-    if len(_squeezed(wanted)) > 1:
-        return None
-    if source_layout == "channels_last" and shape[0] > 1:
-        warn(
-            f"The model takes flat samples, so samples of shape {list(shape)} are flattened "
-            "channels first, as torch and dataset.h5 have them. If it was trained on the source's "
-            f"own order, as Keras models are, set data.shape: {math.prod(shape)}."
-        )
-    return "channels_first"
+    return "channels_first" if 1 in (len(_squeezed(shape)), len(_squeezed(wanted))) else None

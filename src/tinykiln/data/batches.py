@@ -1,6 +1,6 @@
 """Stream a split, transformed, or a calibration set, as a model takes them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -14,6 +14,7 @@ from tinykiln.config.data import ModelInputs, SourceLayout, SplitName
 from tinykiln.data.axes import fit_to_model
 from tinykiln.data.blocks import spans
 from tinykiln.data.dataset.canonical import Batch, Samples
+from tinykiln.data.facts import SourceInputs
 from tinykiln.data.sample_file import read_batch
 from tinykiln.data.splits.split import open_split
 from tinykiln.ir.tensor import Array
@@ -37,7 +38,7 @@ def split_batches(
     fitted = load_transform(transform / TRANSFORM_FILE)
     with open_split(dataset, split, name) as samples:
         batches = transformed(samples, fitted, f"Reading the {name} split", batch_size)
-        yield from as_float(for_model(batches, samples.dataset.facts.source_layouts, model))
+        yield from as_float(for_model(batches, samples.dataset.facts.source_inputs, model))
 
 
 def calibration_batches(
@@ -52,8 +53,9 @@ def typed_calibration_batches(
 ) -> Iterator[Batch]:
     with hdf5.open_file(calibration / CALIBRATION_FILE, "calibration") as file:
         layouts = cast(list[SourceLayout], hdf5.read_texts(file, "source_layouts"))
+        source = SourceInputs(layouts, hdf5.read_texts(file, "input_names"))
         rows = spans("Reading calibration samples", len(file["index"]), batch_size)
-        yield from for_model((read_batch(file, span) for span in rows), layouts, model)
+        yield from for_model((read_batch(file, span) for span in rows), source, model)
 
 
 def transformed(
@@ -96,17 +98,17 @@ def _following_pixels(labels: Array, chain: Chain) -> Array:
 
 
 def for_model(
-    batches: Iterable[Batch], source_layouts: Sequence[SourceLayout], model: ModelInputs | None
+    batches: Iterable[Batch], source: SourceInputs, model: ModelInputs | None
 ) -> Iterator[Batch]:
-    """With no model, the batches stay channels-first."""
-    arrangers = None
+    """In the order of the model's inputs. With no model, the batches stay as they are."""
+    feeds = None
     for batch in batches:
         if model is None:
             yield batch
             continue
         shapes = [x.shape[1:] for x in batch.inputs]
-        arrangers = arrangers or fit_to_model(shapes, source_layouts, model)
-        inputs = [arrange(x) for arrange, x in zip(arrangers, batch.inputs, strict=True)]
+        feeds = feeds or fit_to_model(shapes, source, model)
+        inputs = [arrange(batch.inputs[array]) for array, arrange in feeds]
         yield replace(batch, inputs=inputs)
 
 

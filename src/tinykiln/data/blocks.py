@@ -45,6 +45,8 @@ class Block:
     """Set where the format fixes it."""
     class_names: Sequence[str] = ()
     """Set where the source names its labels 0, 1, 2..."""
+    input_names: Sequence[str] = ()
+    unused_arrays: Sequence[str] = ()
     labels_are_names: bool = False
     """Whether a label such as "7" is only a name, as a folder's is."""
     are_time_steps: bool = False

@@ -1,6 +1,8 @@
 """What each data step found. Its artifact holds one of these as facts.json."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -50,6 +52,13 @@ class LabelMapFacts(BaseModel):
     """From data.classes."""
 
 
+class SourceInputs(NamedTuple):
+    """How the source had each input."""
+
+    layouts: Sequence[SourceLayout]
+    names: Sequence[str] = ()
+
+
 class DatasetFacts(Facts):
     format: str
     task: Task
@@ -72,6 +81,13 @@ class DatasetFacts(Facts):
     """Whether samples stay in their own type, as random data does, rather than become float32."""
     settings: dict[str, object]
     """What the reader worked out, by the key under `data` that would set it."""
+    input_names: list[str] = []
+    """Empty unless the inputs are named arrays."""
+    unused_arrays: list[str] = []
+
+    @property
+    def source_inputs(self) -> SourceInputs:
+        return SourceInputs(self.source_layouts, self.input_names)
 
 
 class Duplicates(BaseModel):

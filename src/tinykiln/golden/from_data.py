@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tinykiln.base.errors import InputError
+from tinykiln.base.filenames import TRANSFORM_FILE
 from tinykiln.config.data import ModelInputs
 from tinykiln.data import batches
 from tinykiln.data.dataset.canonical import Batch
@@ -16,6 +17,7 @@ from tinykiln.golden.inputs import from_floats
 from tinykiln.golden.runtimes.model import Model
 from tinykiln.golden.vectors import Vectors
 from tinykiln.ir import Array, Graph
+from tinykiln.preprocess import load_transform
 
 _RAW_SAMPLES = 8
 
@@ -26,8 +28,10 @@ def with_raw_samples(
     """Add training samples as they were read, and as the host's own preprocessing leaves them."""
     with open_split(dataset, split, "train") as samples:
         first = next(iter(samples.parts("Reading raw samples", _RAW_SAMPLES))).read()
-        layouts = samples.dataset.facts.source_layouts
-        (raw,) = batches.as_float(batches.for_model([first], layouts, takes))
+        source = samples.dataset.facts.source_inputs
+    chains = load_transform(transform / TRANSFORM_FILE).chains
+    first.inputs[:] = [chain.reorder(x) for chain, x in zip(chains, first.inputs, strict=True)]
+    (raw,) = batches.as_float(batches.for_model([first], source, takes))
     done = next(batches.split_batches(dataset, split, transform, "train", takes, _RAW_SAMPLES))
     return dataclasses.replace(
         vectors, raw_inputs=raw.inputs, raw_results=graph.encode_inputs(done.inputs)
@@ -43,12 +47,13 @@ def dataset_inputs(model: Model, calibration: Path) -> tuple[list[Array], Array 
                 "batch of 1. Give the inputs in `golden.inputs`."
             )
     shapes = tuple(port.shape[1:] for port in model.inputs)
+    names = tuple(port.name for port in model.inputs)
     usual, other = "channels_first", "channels_last"
     if model.channels_last:
         usual, other = other, usual
 
     def read(layout: str) -> Sequence[Batch]:
-        takes = ModelInputs.model_validate({"shapes": shapes, "layout": layout})
+        takes = ModelInputs.model_validate({"shapes": shapes, "layout": layout, "names": names})
         return list(batches.calibration_batches(calibration, takes))
 
     try:

@@ -10,6 +10,7 @@ from tinykiln.base.errors import InputError
 from tinykiln.base.notices import warn
 from tinykiln.config.preprocess import (
     CropStep,
+    FlattenStep,
     GrayscaleStep,
     ResizeStep,
     SampleStep,
@@ -22,14 +23,17 @@ from tinykiln.config.preprocess import (
 from tinykiln.ir.tensor import Array, Shape
 from tinykiln.preprocess.moments import Moments, add_outer, measure
 from tinykiln.preprocess.stages import (
+    UNSET_ORDER,
     Affine,
     Crop,
+    Flatten,
     Grayscale,
     Resample,
     Scale,
     Stage,
     Standardize,
     Whiten,
+    has_two_orders,
 )
 from tinykiln.preprocess.transform import Chain, Transform, fold_affine
 
@@ -154,6 +158,10 @@ def _fixed_stages(step: SampleStep, shape: Shape) -> tuple[Stage, ...]:
             return tuple(resample(axis, shape[axis], size) for axis, size in sizes.items())
         case CropStep():
             return _crop(step, shape)
+        case FlattenStep():
+            if step.order is None and has_two_orders(shape):
+                warn(f"The flatten step has no `order`, so it goes {UNSET_ORDER}")
+            return (Flatten(int(step.order == "channels_last")),)
     return ()
 
 

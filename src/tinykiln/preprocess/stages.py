@@ -1,5 +1,6 @@
 """Fitted steps. Each maps a channels-first float32 batch, whether of NumPy or of torch."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -9,6 +10,11 @@ import numpy as np
 from tinykiln.ir.tensor import Array, Shape
 
 LUMA = (0.299, 0.587, 0.114)
+UNSET_ORDER = (
+    "channels first (x0 x1 ... y0 y1 ...), as torch does. Keras, and code that joins a table's "
+    "rows, go channels last (x0 y0 z0 x1 ...). End `preprocess` with the order that the model was "
+    "trained on: {step: flatten, order: channels_first} or {step: flatten, order: channels_last}."
+)
 
 
 class Stage(ABC):
@@ -91,6 +97,26 @@ class Grayscale(Stage):
         return (1, *shape[1:])
 
 
+@dataclass(frozen=True, eq=False)
+class Flatten(Stage):
+    step = "flatten"
+    channels_last: int
+
+    def apply(self, x: Any) -> Any:
+        size = math.prod(x.shape[1:])
+        if self.channels_last and x.ndim > 2:
+            x = x.reshape(x.shape[0], x.shape[1], size // x.shape[1]).swapaxes(1, 2)
+        return x.reshape(x.shape[0], size)
+
+    def shape(self, shape: Shape) -> Shape:
+        return (math.prod(shape),)
+
+
+def has_two_orders(shape: Shape) -> bool:
+    """Whether it matters to a flattened sample where the channels were."""
+    return 1 < math.prod(shape[:1]) < math.prod(shape)
+
+
 def _with_length(shape: Shape, axis: int, length: int) -> Shape:
     changed = list(shape)
     changed[axis] = length
@@ -164,5 +190,5 @@ class Resample(Stage):
 
 
 STAGES: dict[str, type[Stage]] = {
-    stage.step: stage for stage in (Scale, Standardize, Whiten, Grayscale, Crop, Resample)
+    stage.step: stage for stage in (Scale, Standardize, Whiten, Grayscale, Crop, Resample, Flatten)
 }

@@ -12,15 +12,16 @@ from tinykiln.base import hdf5
 from tinykiln.base.errors import InputError
 from tinykiln.config.preprocess import WindowStep
 from tinykiln.ir.tensor import Array, Shape
-from tinykiln.preprocess.stages import STAGES, Affine, Stage, Whiten
+from tinykiln.preprocess.stages import STAGES, Affine, Flatten, Stage, Whiten
 
 
 @dataclass(frozen=True, eq=False)
 class LinearForm:
     """y = matrix @ (x · gain + offset).ravel() + bias, on one channels-first sample.
 
-    `gain` and `offset` have an entry for each channel. Without whitening, `matrix` and `bias`
-    are None. All are float32.
+    `gain` and `offset` have an entry for each channel, or where a channel's values differ in
+    them, for each value. Without whitening, `matrix` and `bias` are None. All are float32.
+    y is channels-first too: `Chain.reorder` makes the transform's result of it.
     """
 
     gain: Array
@@ -48,6 +49,10 @@ class Chain:
         for stage in self.stages:
             batch = stage.apply(batch)
         return np.ascontiguousarray(batch)
+
+    def reorder(self, batch: Array) -> Array:
+        """Put the values where flattening does, and change none."""
+        return next((s.apply(batch) for s in self.stages if isinstance(s, Flatten)), batch)
 
     def follow(self, pixels: Array) -> Array:
         for stage in self.stages:
@@ -86,29 +91,38 @@ class Transform:
         """One input's stages as arithmetic on a whole sample, or an error naming the obstacle."""
         chain = self.chains[input_index]
         for stage in chain.stages:
-            if not isinstance(stage, Affine | Whiten):
+            if not isinstance(stage, Affine | Whiten | Flatten):
                 raise InputError(
                     f'The preprocessing step "{stage.step}" changes the sample\'s shape, and only '
-                    "scale, standardize and zca can be compiled into C. Set `raw_input: false` "
-                    "and preprocess in your firmware, or do that step when making the dataset."
+                    "scale, standardize, zca and flatten can be compiled into C. Set `raw_input: "
+                    "false` and preprocess in your firmware, or do that step when making the "
+                    "dataset."
                 )
         channels, features = math.prod(chain.shape[:1]), math.prod(chain.shape)
-        whitens = [isinstance(stage, Whiten) for stage in chain.stages]
-        first = whitens.index(True) if any(whitens) else len(whitens)
-        gain, offset = (x.astype(np.float32) for x in fold_affine(chain.stages[:first], channels))
-        if not any(whitens):
-            return LinearForm(gain, offset)
-        matrix, bias = np.eye(features), np.zeros(features)
-        for stage in chain.stages[first:]:
-            if isinstance(stage, Whiten):
-                matrix, bias = stage.matrix.T @ matrix, (bias - stage.mean) @ stage.matrix
+        places = np.arange(features)  # where each value lies in what the next stage takes
+        gain, offset, bias, matrix = np.ones(features), np.zeros(features), np.zeros(features), None
+        for stage in chain.stages:
+            if isinstance(stage, Affine):
+                gains, offsets = (x[places * x.size // features] for x in stage.gain_and_offset())
+                if matrix is None:
+                    gain, offset = gain * gains, offset * gains + offsets
+                else:
+                    matrix, bias = gains[:, None] * matrix, gains * bias + offsets
+            elif isinstance(stage, Whiten):
+                whiten = stage.matrix[np.ix_(places, places)]
+                matrix = whiten.T.astype(np.float64) if matrix is None else whiten.T @ matrix
+                bias = (bias - stage.mean[places]) @ whiten
             else:
-                gains, offsets = np.repeat(fold_affine([stage], channels), features // channels, 1)
-                matrix, bias = gains[:, None] * matrix, gains * bias + offsets
+                places = chain.reorder(np.arange(features).reshape(1, *chain.shape))[0].argsort()
+        both = np.array([gain, offset], np.float32).reshape(2, channels, -1)
+        gain, offset = both[..., 0] if (both == both[..., :1]).all() else both.reshape(2, -1)
+        if matrix is None:
+            return LinearForm(gain, offset)
         return LinearForm(gain, offset, matrix.astype(np.float32), bias.astype(np.float32))
 
     def save(self, path: Path) -> None:
-        with hdf5.create_file(path, "transform") as file:
+        flattens = any(isinstance(s, Flatten) for chain in self.chains for s in chain.stages)
+        with hdf5.create_file(path, "transform", version=2 if flattens else 1) as file:
             if self.window:
                 file.attrs["window"] = self.window.model_dump_json()
             for number, chain in enumerate(self.chains):

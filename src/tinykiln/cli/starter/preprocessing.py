@@ -3,14 +3,15 @@
 import math
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from tinykiln.base.notices import collecting_warnings
-from tinykiln.cli.starter.reading import image_form, rows_per_input
+from tinykiln.cli.starter.reading import image_form, model_inputs, rows_per_input
 from tinykiln.cli.starter.suggestions import Suggestions
-from tinykiln.config.data import ModelInputs
+from tinykiln.config.data import Layout
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.preprocess import window_step
+from tinykiln.data.axes import bind_to_model, needs_flattening
 from tinykiln.data.batches import calibration_batches
 from tinykiln.data.calibration.generate import choose_samples, store_chosen
 from tinykiln.data.dataset.canonical import Batch
@@ -20,10 +21,11 @@ from tinykiln.data.splits.split import split_dataset
 from tinykiln.data.transforms import fit_on_train
 from tinykiln.evaluate import Scorer
 from tinykiln.execute import run_float, run_int8
-from tinykiln.formats import input_layout
 from tinykiln.ir import Graph
 
 Steps = list[dict[str, Any]]
+Trial = tuple[str, str]
+"""A scaling and a flattening order, by name."""
 
 _USUAL_WINDOW = 128
 _TRIAL_SAMPLES = 256
@@ -39,22 +41,54 @@ _SCALINGS: dict[str, Steps] = {
 
 def suggest_preprocessing(found: Suggestions, facts: DatasetFacts, graph: Graph | None) -> None:
     shaping = _shaping_steps(facts, graph)
-    options = {name: [*shaping, *_SCALINGS[name]] for name in _likely_scalings(facts)}
-    best, scores = next(iter(options)), {}
+    scalings, orders = _likely_scalings(facts), _flattenings(facts, shaping, graph)
+    options = {
+        (scaling, order): [*shaping, *_SCALINGS[scaling], *flattening]
+        for scaling in scalings
+        for order, flattening in orders.items()
+    }
+    scores = {}
     if graph:
-        trials = {name: found.pipeline({"preprocess": steps}) for name, steps in options.items()}
+        trials = {key: found.pipeline({"preprocess": steps}) for key, steps in options.items()}
         scores = _trial_scores(trials, graph)
     reason = "This must be what the model was trained on."
     if any(step["step"] == "window" for step in shaping):
         reason += " Check the window: each row is taken for a time step."
+    scaling, order = scalings[0], None
     if scores:
-        if max(scores.values()) > scores[best] + _CLEAR_GAIN:
-            best = max(scores, key=scores.__getitem__)
+        best = {name: max(scores[name, each] for each in orders) for name in scalings}
+        if max(best.values()) > best[scaling] + _CLEAR_GAIN:
+            scaling = max(best, key=best.__getitem__)
+        by_order = {each: scores[scaling, each] for each in orders}
         measure, form = ("accuracy", ".0%") if facts.class_names else ("R²", ".2f")
-        figures = ", ".join(f"{score:{form}} {name}" for name, score in scores.items())
+        figures = ", ".join(f"{score:{form}} {name}" for name, score in best.items())
+        if len(orders) > 1:
+            figures += "; flattened, " + ", ".join(f"{s:{form}} {n}" for n, s in by_order.items())
         reason += f" On some training samples, its {measure} is {figures}."
-    if graph or options[best]:
-        found.add("preprocess", options[best], reason)
+        if best[scaling] > min(by_order.values()) + _CLEAR_GAIN:
+            order = max(by_order, key=by_order.__getitem__)
+    if order is None and len(orders) > 1:
+        reason += (
+            " Nothing tells in which order samples become the flat input: add {step: flatten, "
+            "order: channels_first} or channels_last."
+        )
+    steps = options[scaling, order] if order else [*shaping, *_SCALINGS[scaling]]
+    if graph or steps:
+        found.add("preprocess", steps, reason)
+
+
+def _flattenings(facts: DatasetFacts, shaping: Steps, graph: Graph | None) -> dict[str, Steps]:
+    """The steps for each order in which samples can become the model's flat inputs."""
+    window = [step["size"] for step in shaping if step["step"] == "window"]
+    shapes = [(*values.shape, *window) for values in facts.inputs]
+    flat = []
+    if graph:
+        takes = model_inputs(graph)
+        bound = zip(bind_to_model(shapes, facts.source_inputs, takes), takes.shapes, strict=True)
+        flat = [array for array, wanted in bound if needs_flattening(shapes[array], wanted)]
+    which = [{"input": array} if len(shapes) > 1 else {} for array in flat]
+    orders = get_args(Layout) if flat else ("",)
+    return {o: [{"step": "flatten", "order": o, **each} for each in which] for o in orders}
 
 
 def _likely_scalings(facts: DatasetFacts) -> list[str]:
@@ -84,14 +118,14 @@ def _shaping_steps(facts: DatasetFacts, graph: Graph | None) -> Steps:
     return steps if list(has[1:]) == sides else [*steps, {"step": "resize", "size": sides}]
 
 
-def _trial_scores(trials: dict[str, Pipeline], graph: Graph) -> dict[str, float]:
+def _trial_scores(trials: dict[Trial, Pipeline], graph: Graph) -> dict[Trial, float]:
     """Each trial's score, or nothing if there is none to tell them apart by.
 
     Raises `InputError` if the samples do not fit the model.
     """
     first = next(iter(trials.values()))
     assert first.data and first.data.path
-    takes = ModelInputs(shapes=tuple(x.shape for x in graph.inputs), layout=input_layout(graph))
+    takes = model_inputs(graph)
     scores = {}
     with tempfile.TemporaryDirectory(prefix="tinykiln-") as scratch, collecting_warnings():
 

@@ -8,7 +8,9 @@ from typing import Any
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import collecting_warnings, warn
 from tinykiln.cli.starter.suggestions import Suggestions
+from tinykiln.config.data import ModelInputs
 from tinykiln.data.axes import guess_layout
+from tinykiln.data.binding import match_names
 from tinykiln.data.dataset.describe import inspect_dataset
 from tinykiln.data.facts import DatasetFacts
 from tinykiln.data.readers import detect_format
@@ -86,12 +88,27 @@ def _fit_images(found: Suggestions, graph: Graph) -> None:
         found.add("data.image_mode", "gray" if form[0] == 1 else "rgb", "")
 
 
+def model_inputs(graph: Graph) -> ModelInputs:
+    shapes, names = zip(*((port.shape, port.name) for port in graph.inputs), strict=True)
+    return ModelInputs(shapes=shapes, layout=input_layout(graph), names=names)
+
+
 def _name_inputs(found: Suggestions, graph: Graph) -> None:
     names = [port.name for port in graph.inputs]
-    if len(names) > 1:
+    with suppress(InputError):
+        data = found.pipeline().data
+        assert data and data.path
+        if data.inputs or detect_format(data.path, data) not in ("npz", "npy", "hdf5", "nxp"):
+            return
         with suppress(InputError):
-            if len(_look(found, {"data.inputs": names})[0].inputs) == len(names):
-                found.add("data.inputs", names, "These arrays are named as the model's inputs.")
+            facts = _look(found)[0]
+            arrays = [*facts.input_names, *facts.unused_arrays]
+            if len(names) == len(facts.inputs) == 1:
+                return
+            if len(matched := match_names(names, arrays)) == len(names):
+                names = [arrays[matched[number]] for number in sorted(matched)]
+        if len(_look(found, {"data.inputs": names})[0].inputs) == len(names):
+            found.add("data.inputs", names, "These arrays are named as the model's inputs.")
 
 
 def _find_label(found: Suggestions, facts: DatasetFacts, graph: Graph) -> bool:

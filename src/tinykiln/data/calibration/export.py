@@ -29,11 +29,11 @@ def export_calibration(
     """Samples take the model's shapes and layout, or with no model `spec.layout`."""
     facts = CalibrationFacts.model_validate_json((calibration / FACTS_FILE).read_bytes())
     layout = model.layout if model else spec.layout
-    own_dtypes = ["float32" if model else values.dtype for values in facts.inputs]
+    own_dtypes = ["float32"] * len(model.shapes) if model else [x.dtype for x in facts.inputs]
     dtypes = list(spec.dtype or own_dtypes)
-    if len(dtypes) not in (1, len(facts.inputs)):
+    if len(dtypes) not in (1, len(own_dtypes)):
         raise InputError(
-            f"calibration.dtype has {len(dtypes)} entries for {len(facts.inputs)} inputs. Give "
+            f"calibration.dtype has {len(dtypes)} entries for {len(own_dtypes)} inputs. Give "
             "one for all, or one for each."
         )
     size = rows_per_block(4 * sum(math.prod(values.shape) for values in facts.inputs))
@@ -48,13 +48,15 @@ def export_calibration(
     with hdf5.create_file(folder / CALIBRATION_FILE, "samples") as file:
         file.attrs["layout"] = layout
         hdf5.write_texts(file, "class_names", facts.class_names)
+        if model and len(model.names) > 1:
+            hdf5.write_texts(file, "input_names", model.names)
         write_batches(file, facts.samples, batches(own_dtypes))
     for name in dict.fromkeys(spec.formats):
         (folder / name).mkdir()
         if name == "one":
             write_one(batches(dtypes), spec.one, folder / name)
         elif name == "nxp":
-            write_nxp(batches(dtypes), facts, layout, spec.nxp, folder / name)
+            write_nxp(batches(dtypes), len(own_dtypes), facts, layout, spec.nxp, folder / name)
         else:
             write_npz(lambda: batches(dtypes), facts.samples, folder / name)
 

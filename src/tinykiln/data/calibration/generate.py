@@ -1,6 +1,6 @@
 """Choose the calibration samples, and store them transformed and channels-first."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,12 +14,11 @@ from tinykiln.config.data import (
     ModelInputs,
     RandomDataSpec,
     RandomInputSpec,
-    SourceLayout,
 )
 from tinykiln.data.axes import to_channels_first
 from tinykiln.data.batches import CALIBRATION_FILE, transformed
 from tinykiln.data.dataset.canonical import Batch
-from tinykiln.data.facts import CalibrationFacts, DrawFacts, Values
+from tinykiln.data.facts import CalibrationFacts, DrawFacts, SourceInputs, Values
 from tinykiln.data.readers.random import read_random
 from tinykiln.data.sample_file import write_batches
 from tinykiln.data.sampling import sample_by_class
@@ -46,7 +45,7 @@ def store_chosen(dataset: Path, split: Path, transform: Path, chosen: Path, fold
     with open_split(dataset, split, "train") as train:
         samples = train[np.load(chosen / PLACES_FILE)]
         batches = transformed(samples, fitted, "Transforming calibration samples")
-        inputs = _store(folder, drawn, batches, train.dataset.facts.source_layouts)
+        inputs = _store(folder, drawn, batches, train.dataset.facts.source_inputs)
     CalibrationFacts(inputs=inputs, **dict(drawn)).save(folder)
 
 
@@ -63,12 +62,13 @@ def store_random(model: ModelInputs, samples: int, seed: int, folder: Path) -> N
         for block in read_random(spec, seed)
     )
     drawn = DrawFacts(requested=samples, samples=samples)
-    inputs = _store(folder, drawn, batches, [model.layout] * len(model.shapes))
+    source = SourceInputs([model.layout] * len(model.shapes), model.names)
+    inputs = _store(folder, drawn, batches, source)
     CalibrationFacts(inputs=inputs, random=True, **dict(drawn)).save(folder)
 
 
 def _store(
-    folder: Path, drawn: DrawFacts, batches: Iterable[Batch], layouts: Sequence[SourceLayout]
+    folder: Path, drawn: DrawFacts, batches: Iterable[Batch], source: SourceInputs
 ) -> list[Values]:
     values: dict[int, Values] = {}
 
@@ -78,6 +78,7 @@ def _store(
             yield replace(batch, extras={})
 
     with hdf5.create_file(folder / CALIBRATION_FILE, "calibration") as file:
-        hdf5.write_texts(file, "source_layouts", layouts)
+        hdf5.write_texts(file, "source_layouts", source.layouts)
+        hdf5.write_texts(file, "input_names", source.names)
         write_batches(file, drawn.samples, measured())
     return list(values.values())

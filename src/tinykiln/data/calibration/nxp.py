@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 from tinykiln.config.data import Layout, NxpFormatSpec
 from tinykiln.data.axes import from_channels_first, to_channels_first
 from tinykiln.data.dataset.canonical import Batch
@@ -15,13 +16,13 @@ from tinykiln.data.facts import CalibrationFacts
 
 def write_nxp(
     batches: Iterable[Batch],
+    inputs: int,
     facts: CalibrationFacts,
     layout: Layout,
     spec: NxpFormatSpec,
     folder: Path,
 ) -> None:
     """`batches` come in `layout`. Nothing but samples goes into the two folders."""
-    inputs = len(facts.inputs)
     given = spec.channels_last
     flags = (given,) * inputs if isinstance(given, bool) else given
     if len(flags) != inputs:
@@ -33,6 +34,8 @@ def write_nxp(
         raise InputError(
             "Labelled NXP names need class labels. Set calibration.nxp.names: numbered."
         )
+    if spec.names == "labelled":
+        _warn_of_changed_names(facts)
     namer = _Namer(facts, spec)
     for batch in batches:
         first = [to_channels_first(x, layout) if x.ndim == 4 else x for x in batch.inputs]
@@ -51,6 +54,17 @@ def write_nxp(
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(x[place].tobytes())
     (folder / "test").mkdir(exist_ok=True)
+
+
+def _warn_of_changed_names(facts: CalibrationFacts) -> None:
+    used = (name for name, n in zip(facts.class_names, facts.class_counts, strict=True) if n)
+    if changed := [name for name in used if label_text(name) != name]:
+        spellings = ", ".join(f'"{name}" is "{label_text(name)}"' for name in changed[:20])
+        more = f" and {len(changed) - 20:,} more" * (len(changed) > 20)
+        warn(
+            f"Some class names are changed to suit NXP's file names: {spellings}{more}. The "
+            "class numbers in those names stay as they are."
+        )
 
 
 class _Namer:

@@ -17,6 +17,7 @@ from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
 from tinykiln.config.data import SPLITS, ReaderSpec, SourceLayout
 from tinykiln.data import axes
+from tinykiln.data.binding import match_names
 from tinykiln.data.blocks import MAX_BLOCK_ROWS, Block, rows_per_block
 from tinykiln.data.dataset.canonical import has_classes, input_key
 from tinykiln.data.dataset.label_maps import LabelMaps, are_label_maps
@@ -75,6 +76,11 @@ class Writer:
                 f"{locate(0)} has {_parts(block)}, and the samples before it have "
                 f"{_parts(self.first)}. Give all the same, or set data.inputs and data.label."
             )
+        if block.input_names != self.first.input_names:
+            # Another split, or the test file, may hold its arrays in another order.
+            found = match_names(self.first.input_names, block.input_names)
+            if len(found) == len(block.inputs):
+                block.inputs = [block.inputs[found[number]] for number in sorted(found)]
         for number, x in enumerate(block.inputs):
             self._append_numbers(input_key(number), self._arrange(number, x, block, source), locate)
         self._append("index", block.index.astype(np.int64), locate)
@@ -219,6 +225,8 @@ class Writer:
             are_time_steps=self.first.are_time_steps,
             keeps_dtype=self.keeps_dtype,
             settings=self.first.settled,
+            input_names=list(self.first.input_names),
+            unused_arrays=list(self.first.unused_arrays),
         )
 
     def _renumber(self, key: str, ids: list[int]) -> None:

@@ -12,9 +12,9 @@ from tinykiln.base.errors import InputError, listing
 from tinykiln.base.hdf5 import as_text
 from tinykiln.base.notices import warn
 from tinykiln.config.data import ReaderSpec, SourceLayout
+from tinykiln.data import names
 from tinykiln.data.blocks import TRAIN, Block, check_size, rows_per_block, spans
 from tinykiln.data.dataset.labels import MAX_CLASSES
-from tinykiln.data.readers import names
 from tinykiln.ir.tensor import Array, Shape
 
 _INPUT = re.compile(r"(x|input|image|img|feature|sample|signal|window|data)s?(?:_?([0-9]+))?")
@@ -37,8 +37,9 @@ def read_arrays(
     spec: ReaderSpec,
     layout: SourceLayout | None = None,
     class_names: Sequence[str] = (),
+    input_names: Mapping[str, str] | None = None,
 ) -> Iterator[Block]:
-    """`layout` and `class_names` are what the source itself states."""
+    """`layout`, `class_names` and `input_names`, by usual key, are what the source states."""
     arrays = {key: stored for key, stored in arrays.items() if stored.shape}
     if key := _class_names_key(arrays, spec):
         stored = arrays.pop(key)
@@ -49,6 +50,8 @@ def read_arrays(
         raise InputError(f"{source} holds no arrays of samples. Check that it is the right file.")
     for split, part in parts.items():
         roles = _Roles(part, spec, source)
+        stated = [(input_names or {}).get(_parse(key)[1]) or _name(key) for key in roles.inputs]
+        unused = [_name(key) for key in roles.unused()]
         for span, read in read_together(part, roles.keys, source):
             yield Block(
                 [read[key] for key in roles.inputs],
@@ -61,6 +64,8 @@ def read_arrays(
                 locate=_locator(source, roles.inputs[0], span.start),
                 layout=spec.layout or layout,
                 class_names=class_names,
+                input_names=stated,
+                unused_arrays=unused,
             )
 
 
@@ -110,6 +115,11 @@ def _parse(key: str) -> tuple[int | None, str]:
     return (splits[0] if splits else None), role or "x"
 
 
+def _name(key: str) -> str:
+    """What an array is called in every split."""
+    return key if _parse(key)[0] is None else _parse(key)[1]
+
+
 def by_split(arrays: Mapping[str, Stored], inputs: Sequence[str]) -> dict[int, dict[str, Stored]]:
     """The source's own splits. An input that is named by its whole key stands alone."""
     parts: dict[int, dict[str, Stored]] = {}
@@ -153,7 +163,7 @@ class _Roles:
         if self.group and not spec.group and arrays[self.group].shape[0] != self._rows:
             self.group = None
         if self.label is None and spec.label is None:
-            others = [key for key in self._unused() if arrays[key].shape[0] == self._rows]
+            others = [key for key in self.unused() if arrays[key].shape[0] == self._rows]
             if others := [key for key in others if _parse(key)[1] != "index"]:
                 warn(
                     f"No labels were found. If one of {listing(others)} holds them, set data.label."
@@ -168,11 +178,11 @@ class _Roles:
     def _rows(self) -> int:
         return self.arrays[self.inputs[0]].shape[0]
 
-    def _unused(self) -> list[str]:
+    def unused(self) -> list[str]:
         return [key for key in self.arrays if key not in self.keys]
 
     def _usual(self, roles: Sequence[str]) -> str | None:
-        return next(iter(find_role(roles, self._unused())), None)
+        return next(iter(find_role(roles, self.unused())), None)
 
     def _named(self, name: str, setting: str) -> str:
         name = name.strip("/")
@@ -183,7 +193,7 @@ class _Roles:
         return names.require(name, self.arrays, setting, self.source)
 
     def _usual_inputs(self, may_label: bool) -> list[str]:
-        keys = self._unused()
+        keys = [key for key in self.unused() if _parse(key)[1] != "index"]
         found = {key: match for key in keys if (match := _INPUT.fullmatch(_parse(key)[1]))}
         numbers = {key: int(match[2] or -1) for key, match in found.items()}
         if len({match[1] for match in found.values()}) == 1 and len({*numbers.values()}) == len(
@@ -201,6 +211,17 @@ class _Roles:
                 )
                 self.label = label
                 return [x]
+        rows = {self.arrays[key].shape[0] for key in keys}
+        is_labelled = self.label is not None or not may_label
+        if len(rows) == 1 and all(
+            self.arrays[key].dtype.kind in "biuf" and (is_labelled or self.arrays[key].shape[1:])
+            for key in keys
+        ):
+            warn(
+                f"Each of {listing(map(_name, keys))} is taken for an input. Set data.inputs to "
+                "say so, or to choose."
+            )
+            return keys
         shapes = (f"{key} {list(stored.shape)}" for key, stored in self.arrays.items())
         raise InputError(
             f"Cannot tell which arrays of {self.source} are the inputs: it has "

@@ -8,8 +8,8 @@ from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
 from tinykiln.config.data import ReaderSpec
+from tinykiln.data import names
 from tinykiln.data.dataset.canonical import has_classes
-from tinykiln.data.readers import names
 from tinykiln.data.readers.table import Table
 
 _ROW_NUMBERS = re.compile(r"|id|index|idx|row|row_id|sample_id|unnamed_0|index_level_0")

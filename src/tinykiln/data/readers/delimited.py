@@ -12,7 +12,7 @@ import numpy as np
 
 from tinykiln.base.errors import InputError
 from tinykiln.config.data import ReaderSpec
-from tinykiln.data.readers import names
+from tinykiln.data import names
 from tinykiln.data.readers.numbers import NumberReader, is_missing, is_number
 from tinykiln.data.readers.table import Rows, Table
 from tinykiln.data.readers.text import open_text

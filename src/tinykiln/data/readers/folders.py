@@ -14,7 +14,7 @@ from pathlib import Path
 from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import warn
 from tinykiln.data.blocks import TRAIN
-from tinykiln.data.readers.names import SPLIT_WORDS
+from tinykiln.data.names import SPLIT_WORDS
 from tinykiln.data.readers.text import open_text
 
 _STRAY = re.compile(

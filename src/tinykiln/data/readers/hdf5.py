@@ -15,6 +15,7 @@ from tinykiln.base.errors import InputError
 from tinykiln.base.filenames import DATASET_FILE
 from tinykiln.config.data import ReaderSpec, SourceLayout
 from tinykiln.data.blocks import MAX_SAMPLE_BYTES, Block, check_unpacked_size
+from tinykiln.data.dataset.canonical import input_key
 from tinykiln.data.readers.arrays import Stored, read_arrays
 from tinykiln.ir.tensor import Array
 
@@ -36,13 +37,14 @@ def open_source(path: Path) -> Iterator[h5py.File]:
 def read_hdf5(path: Path, spec: ReaderSpec) -> Iterator[Block]:
     path = path / DATASET_FILE if path.is_dir() else path
     with open_source(path) as file:
-        layout, class_names = None, []
+        layout, class_names, inputs = None, [], {}
         if "tinykiln" in file.attrs:
             hdf5.check_version(file, path)
             class_names = hdf5.read_texts(file, "class_names")
+            inputs = {input_key(n): x for n, x in enumerate(hdf5.read_texts(file, "input_names"))}
         if (stated := hdf5.as_text(file.attrs.get("layout"))) in get_args(SourceLayout):
             layout = cast(SourceLayout, stated)
-        yield from read_arrays(stored_arrays(file, path), path, spec, layout, class_names)
+        yield from read_arrays(stored_arrays(file, path), path, spec, layout, class_names, inputs)
 
 
 def stored_arrays(file: h5py.File, path: Path) -> dict[str, Stored]:

@@ -11,9 +11,10 @@ from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import track
 from tinykiln.config.base import Task
 from tinykiln.config.data import ReaderSpec
+from tinykiln.data import names
 from tinykiln.data.blocks import TRAIN, Block
 from tinykiln.data.dataset.canonical import has_classes
-from tinykiln.data.readers import folders, names
+from tinykiln.data.readers import folders
 from tinykiln.data.readers.arrays import read_together
 from tinykiln.data.readers.columns import Columns
 from tinykiln.data.readers.delimited import open_delimited

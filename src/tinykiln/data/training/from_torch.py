@@ -12,8 +12,8 @@ from PIL import Image
 
 from tinykiln.base import hdf5
 from tinykiln.base.errors import InputError
+from tinykiln.data import names
 from tinykiln.data.dataset.canonical import input_key
-from tinykiln.data.readers import names
 from tinykiln.data.readers.samples import Sample, stack_samples
 from tinykiln.ir.tensor import Array
 
@@ -60,19 +60,29 @@ def _items(dataset: Any) -> Iterable[Any]:
 
 
 def _samples(items: Iterable[Any], file: h5py.File) -> Iterator[Sample]:
+    keys: list[Any] = []
     for row, item in enumerate(items):
         where = f"Item {row} of the dataset"
         inputs, label = _inputs_and_label(item)
         # Channels come first in torch, and an array can have them anywhere.
         if not row and not any(isinstance(x, np.ndarray) for x in inputs):
             file.attrs["layout"] = "channels_first"
+        if isinstance(item, Mapping):
+            if not row:
+                keys = [key for key in item if key != _label_key(item)]
+                hdf5.write_texts(file, "input_names", map(str, keys))
+            inputs = [item[key] for key in keys] if all(key in item for key in keys) else inputs
         label = label if isinstance(label, str | None) else _array(label, where)
         yield Sample([_array(x, where) for x in inputs], label, where)
 
 
+def _label_key(item: Mapping[Any, Any]) -> str | None:
+    return next(iter(names.usual(names.LABELS, [k for k in item if isinstance(k, str)])), None)
+
+
 def _inputs_and_label(item: Any) -> tuple[Sequence[Any], Any]:
     if isinstance(item, Mapping):
-        key = next(iter(names.usual(names.LABELS, [k for k in item if isinstance(k, str)])), None)
+        key = _label_key(item)
         return [value for name, value in item.items() if name != key], item.get(key)
     if not isinstance(item, tuple | list):
         return [item], None

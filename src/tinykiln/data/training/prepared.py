@@ -36,6 +36,8 @@ def _write_file(path: Path, splits: Mapping[SplitName, Samples], transform: Tran
         file.attrs["layout"] = "channels_first"
         file.attrs["task"] = example.dataset.facts.task
         hdf5.write_texts(file, "class_names", example.dataset.facts.class_names)
+        if len(names := example.dataset.facts.input_names) > 1:
+            hdf5.write_texts(file, "input_names", names)
         for name, samples in splits.items():
             batches = transformed(samples or example, transform, f"Writing the {name} split")
             write_batches(file.create_group(name), len(samples), batches)
