@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from tests.graphs import chain
+from tests.graphs import GraphBuilder, chain
 from tests.quantize.helpers import batches_of, dense, quantized, sqnr_db
 from tinykiln import ops
 from tinykiln.base.notices import collecting_warnings
+from tinykiln.config.quantization import QuantizationSpec
 from tinykiln.ir import Activation
-from tinykiln.quantize import Diagnosis, diagnose
+from tinykiln.quantize import Diagnosis, diagnose, quantize
 
 RNG = np.random.default_rng(0)
 X, HELD_OUT = RNG.normal(size=(2, 512, 6))
@@ -44,6 +45,27 @@ def test_the_layer_that_makes_the_noise_is_named_and_not_those_after_it():
     assert found.layers[1].noise_share > 0.8
     # By SQNR alone, the harm shows only three layers later.
     assert found.layers[1].sqnr_db > found.layers[4].sqnr_db + 10
+
+
+def test_each_input_has_a_row_and_the_coarsely_rounded_one_is_blamed():
+    sizes = np.geomspace(0.02, 1, 6)
+    builder = GraphBuilder()
+    fine, coarse = builder.input((6,)), builder.input((6,))
+    halves = builder.apply(FIRST, fine), builder.apply(dense(np.diag(1 / sizes)), coarse)
+    builder.apply(ops.Add(), *halves)
+
+    def batches():
+        yield [X, HELD_OUT * sizes]
+
+    result = quantize(builder.finish(), batches, QuantizationSpec())
+    found = diagnose(result, batches, batches)
+    assert [row.name for row in found.inputs] == ['input "t0"', 'input "t1"']
+    assert found.costliest[0] == 'input "t1"'
+    assert found.inputs[1].noise_share > 0.5 > 10 * found.inputs[0].noise_share
+    assert sum(row.noise_share for row in found.inputs + found.layers) == pytest.approx(1)
+    grid = result.graph.tensors["t0"].grid
+    noise = np.square(grid.dequantize(grid.quantize(X)) - X).sum()
+    assert found.inputs[0].sqnr_db == pytest.approx(10 * np.log10((X**2).sum() / noise), abs=0.01)
 
 
 def test_test_data_outside_the_calibrated_range_is_reported_once():

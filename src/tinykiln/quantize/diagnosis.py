@@ -44,10 +44,12 @@ class Diagnosis(BaseModel, frozen=True):
     samples: int
     layers: list[LayerDiagnosis]
     """One for each node of the int8 graph, in order."""
+    inputs: list[LayerDiagnosis] = []
+    """The rounding of each input, named `input "<name>"`. Its shares and the layers' sum to 1."""
     input_noise_share: float
-    """The share of the noise in the model's outputs that comes from rounding its inputs."""
+    """The sum of the inputs' noise shares."""
     costliest: list[str]
-    """The layers with the largest noise shares, worst first."""
+    """The inputs and layers with the largest noise shares, worst first."""
     dead: list[str]
     """Layers that give one value, whatever the calibration sample."""
 
@@ -117,24 +119,26 @@ def diagnose(quantized: Quantized, calibration: Batches, held_out: Batches) -> D
 
     shares = blame.noise_shares(quantized, first_chunks(held_out))
     deciding = sharing.deciding_tensors(graph)
-    layers = [
-        LayerDiagnosis(
-            name=node.name,
-            op=type(node.op).__name__,
-            sqnr_db=meters[node.output].sqnr_db,
-            clipped_share=tested[node.output].clipped / tested[node.output].values
-            if node.output in deciding
-            else 0.0,
-            noise_share=shares[node.output],
+
+    def row(name: str, op: str, tensor: str) -> LayerDiagnosis:
+        clipped = tested[tensor].clipped if tensor in deciding else 0
+        return LayerDiagnosis(
+            name=name,
+            op=op,
+            sqnr_db=meters[tensor].sqnr_db,
+            clipped_share=clipped / tested[tensor].values,
+            noise_share=shares[tensor],
         )
-        for node in graph.nodes
-    ]
+
+    inputs = [row(f'input "{port.name}"', "Input", port.tensor) for port in graph.inputs]
+    layers = [row(node.name, type(node.op).__name__, node.output) for node in graph.nodes]
     _warn_uncovered(graph, calibrated, tested)
-    ranked = sorted(layers, key=lambda layer: -layer.noise_share)
+    ranked = sorted(inputs + layers, key=lambda layer: -layer.noise_share)
     return Diagnosis(
         samples=samples,
         layers=layers,
-        input_noise_share=sum(shares[port.tensor] for port in graph.inputs),
+        inputs=inputs,
+        input_noise_share=sum(entry.noise_share for entry in inputs),
         costliest=[layer.name for layer in ranked[:COSTLIEST] if layer.noise_share > 0],
         dead=_find_dead(graph, calibrated),
     )
