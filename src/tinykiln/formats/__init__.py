@@ -16,23 +16,28 @@ if TYPE_CHECKING:
 __all__ = ["UnsupportedModelError", "input_layout", "model_files", "read_model"]
 
 
-def read_model(path: Path, input_shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
+def read_model(
+    path: Path, input_shapes: Mapping[str, Sequence[int]] | None = None, outputs: Sequence[str] = ()
+) -> Graph:
     """A fused, channels-last, verified graph: int8 if the file was, otherwise float.
 
-    `input_shapes` fixes dynamic axes, by input name, with or without the batch axis.
+    `input_shapes` fixes dynamic axes, by input name, with or without the batch axis. `outputs`
+    names the tensors to keep, in order. What only the others need, inputs included, is never read.
     """
     model_files(path)
     match path.suffix.lower():
         case ".onnx":
             from tinykiln.formats.onnx import read_onnx
 
-            return read_onnx(path, input_shapes or {})
+            return read_onnx(path, input_shapes or {}, outputs)
         case ".pt2":
             from tinykiln.formats.torch import read_pt2
 
-            return read_pt2(path, input_shapes or {})
+            return read_pt2(path, input_shapes or {}, outputs)
         case ".tflite":
-            return _read_tflite(path, input_shapes or {})
+            from tinykiln.formats.tflite.reader import import_tflite
+
+            return import_tflite(path, input_shapes or {}, outputs)
     raise InputError(
         f"The model {path.name} is not an .onnx, .tflite or .pt2 file. Export it as one of those, "
         "with torch.onnx.export, torch.export.save, tf2onnx or the TFLite converter."
@@ -45,18 +50,3 @@ def input_layout(graph: Graph) -> Literal["channels_first", "channels_last"]:
     if orders and all(order == tuple(sorted(order)) for order in orders):
         return "channels_last"
     return "channels_first"
-
-
-def _read_tflite(path: Path, input_shapes: Mapping[str, Sequence[int]]) -> Graph:
-    from tinykiln.formats.tflite import read_tflite
-    from tinykiln.passes import optimize
-
-    graph = read_tflite(path)
-    fixed = {port.name: port.shape for port in graph.inputs}
-    for name, shape in input_shapes.items():
-        if name not in fixed or tuple(shape) not in (fixed[name], (1, *fixed[name])):
-            raise InputError(
-                f'input_shapes gives "{name}" the shape {list(shape)}, but a TFLite model is '
-                f"compiled with the inputs it was converted for: {fixed}. Remove input_shapes."
-            )
-    return optimize(graph)

@@ -15,10 +15,14 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
+from torch.utils._pytree import tree_structure
 
 from tinykiln.base.errors import InputError
+from tinykiln.formats.kept_outputs import find_outputs
 from tinykiln.formats.limits import check_model_bytes
-from tinykiln.formats.onnx import read_onnx
+from tinykiln.formats.onnx import read_onnx, with_output_names
+from tinykiln.formats.onnx.loading import parse_model
 from tinykiln.ir import Array, Graph
 from tinykiln.ops.windowed import TORCH_BACKEND
 
@@ -49,7 +53,9 @@ def export_onnx(
             part.training = training
 
 
-def read_pt2(path: Path, input_shapes: Mapping[str, Sequence[int]]) -> Graph:
+def read_pt2(
+    path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str] = ()
+) -> Graph:
     """Read what `torch.export.save` wrote."""
     try:
         _check_archive(path)
@@ -65,8 +71,35 @@ def read_pt2(path: Path, input_shapes: Mapping[str, Sequence[int]]) -> Graph:
         ) from error
     with tempfile.TemporaryDirectory() as folder:
         exported = Path(folder) / "model.onnx"
-        _export(program, (), exported)
-        return read_onnx(exported, input_shapes)
+        try:
+            _export(program, (), exported)
+        except InputError:
+            if not outputs:
+                raise
+            # What has no ONNX form may lie past the cut. The names are then torch's own.
+            _cut(program, outputs)
+            _export(program, (), exported)
+            renamed = [entry.name for entry in parse_model(exported).graph.output]
+            return with_output_names(read_onnx(exported, input_shapes, renamed), outputs)
+        return read_onnx(exported, input_shapes, outputs)
+
+
+def _cut(program: torch.export.ExportedProgram, outputs: Sequence[str]) -> None:
+    """Make the named nodes the program's outputs, in place."""
+    *nodes, end = program.graph.nodes
+    known = {node.name: node for node in nodes if node.op == "call_function"}
+    kept = find_outputs(outputs, known, [str(x) for x in program.graph_signature.user_outputs])
+    end.args = (tuple(kept),)
+    # Assertions count as effects, so they would keep the later nodes alive.
+    for node in reversed(nodes[max(map(nodes.index, kept)) + 1 :]):
+        program.graph.erase_node(node)
+    program.graph.eliminate_dead_code()
+    program.graph_module.recompile()
+    program.graph_signature.output_specs[:] = [
+        OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(name), None) for name in outputs
+    ]
+    if call := program.module_call_graph[0].signature:
+        call.out_spec = tree_structure(tuple(outputs))
 
 
 def _example(entry: Any, like: torch.Tensor) -> torch.Tensor:

@@ -54,7 +54,7 @@ def _draw(generator: np.random.Generator, port: Input, spec: GoldenSpec) -> Arra
 
 def given_inputs(ports: Sequence[Input], path: Path, samples: int) -> list[Array]:
     """The first `samples` of a file. Values are used as they are, and never rounded to fit."""
-    arrays = _read_arrays(path, [port.name for port in ports])
+    arrays = _read_arrays(path, ports)
     batches = [_fit(port, x, path, samples) for port, x in zip(ports, arrays, strict=True)]
     counts = [
         x.size // max(1, math.prod(port.shape)) for port, x in zip(ports, arrays, strict=True)
@@ -79,13 +79,13 @@ def from_floats(port: Input, values: Array) -> Array:
     return np.asarray(np.clip(steps, limits.min, limits.max), dtype=port.dtype)
 
 
-def _read_arrays(path: Path, names: Sequence[str]) -> list[Array]:
+def _read_arrays(path: Path, ports: Sequence[Input]) -> list[Array]:
     try:
         file = np.load(path, mmap_mode="r")
         if isinstance(file, np.ndarray):
-            return [file for _ in _matching_keys(["x"], names, path)]
+            return [file for _ in _matching_keys(["x"], ports, path)]
         with file:
-            keys = _matching_keys(file.files, names, path)
+            keys = _matching_keys(file.files, ports, path)
             size = sum(file.zip.getinfo(f"{key}.npy").file_size for key in keys)
             if size > MAX_VECTOR_BYTES:
                 raise InputError(
@@ -99,7 +99,8 @@ def _read_arrays(path: Path, names: Sequence[str]) -> list[Array]:
         ) from None
 
 
-def _matching_keys(keys: Sequence[str], names: Sequence[str], path: Path) -> list[str]:
+def _matching_keys(keys: Sequence[str], ports: Sequence[Input], path: Path) -> list[str]:
+    names = [port.name if port.name in keys else port.alias or port.name for port in ports]
     by_position = ([f"{stem}_{i}" for i in range(len(names))] for stem in ("input", "arr"))
     for candidate in (list(names), *by_position, ["x"], list(keys[:1]) * (len(keys) == 1)):
         if len(candidate) == len(names) and set(candidate) <= set(keys):

@@ -35,6 +35,8 @@ class Port:
     order: tuple[int, ...]
     batch: int | str | None = "batch"
     """The source's leading axis: its size, its symbolic name, or None where there is none."""
+    alias: str = ""
+    """The name of a TFLite file's tensor, where the file's signature gives it another."""
 
     def to_tensor(self, batch: Array, tensor: Tensor) -> Array:
         """Rearrange a batch from the source's axis order to the tensor's."""
@@ -68,6 +70,8 @@ class Graph:
     tensors: Mapping[str, Tensor]
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    scored_output: int = 0
+    """The index in `outputs` of the one that the model's author declared first."""
 
     @property
     def is_quantized(self) -> bool:

@@ -12,6 +12,7 @@ from tinykiln.ir.tensor import INT8_MAX, INT8_MIN, MAX_RANK, Grid, Tensor, Weigh
 def verify(graph: Graph) -> None:
     """Raise `ValueError`, naming the layer or tensor, if the graph is malformed."""
     _require(bool(graph.inputs and graph.outputs), "the graph needs an input and an output")
+    _require(0 <= graph.scored_output < len(graph.outputs), "the scored output does not exist")
     for port in graph.inputs + graph.outputs:
         _require(port.tensor in graph.tensors, f"the port {port.name!r} has no tensor")
         tensor = graph.tensors[port.tensor]

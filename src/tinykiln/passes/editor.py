@@ -97,7 +97,8 @@ class Editor:
             for name, tensor in self.tensors.items()
             if self._uses[name] or self.is_input(name)
         }
-        return Graph(tuple(self._nodes.values()), tensors, self._graph.inputs, outputs), changed
+        nodes = tuple(self._nodes.values())
+        return replace(self._graph, nodes=nodes, tensors=tensors, outputs=outputs), changed
 
     def _drop(self, node: Node) -> None:
         dead = [self._nodes.pop(node.output)]

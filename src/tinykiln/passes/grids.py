@@ -93,7 +93,9 @@ class GridAssigner:
             replace(port, tensor=self._aliases.get(port.tensor, port.tensor))
             for port in self._source.outputs
         )
-        return Graph(tuple(self._nodes), self._tensors, self._source.inputs, outputs)
+        return replace(
+            self._source, nodes=tuple(self._nodes), tensors=self._tensors, outputs=outputs
+        )
 
     def _visit(self, node: Node) -> None:
         op, wanted, first = node.op, self._wanted.get(node.output), self._tensors[node.inputs[0]]

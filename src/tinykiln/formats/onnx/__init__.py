@@ -19,6 +19,7 @@ from tinykiln.formats.onnx import (  # noqa: F401  Importing them registers thei
     shapes,
 )
 from tinykiln.formats.onnx.builder import MixesBatch, Order
+from tinykiln.formats.onnx.cutting import keep_outputs
 from tinykiln.formats.onnx.importer import convert
 from tinykiln.formats.onnx.loading import load_model
 from tinykiln.formats.onnx.node import CONVERTERS
@@ -37,8 +38,13 @@ def supported_operators() -> list[str]:
     return sorted(CONVERTERS)
 
 
-def read_onnx(path: Path, input_shapes: Mapping[str, Sequence[int]]) -> Graph:
+def read_onnx(
+    path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str] = ()
+) -> Graph:
     model = load_model(path)
+    if outputs:
+        dropped = keep_outputs(model.graph, outputs)
+        input_shapes = {name: shape for name, shape in input_shapes.items() if name not in dropped}
     inputs = read_inputs(model.graph, input_shapes)
     try:
         best = _with_best_layout(model, inputs)
@@ -50,7 +56,12 @@ def read_onnx(path: Path, input_shapes: Mapping[str, Sequence[int]]) -> Graph:
         )
     for warning in best.warnings:
         notices.warn(warning)
-    return best.graph
+    return with_output_names(best.graph, outputs) if outputs else best.graph
+
+
+def with_output_names(graph: Graph, names: Sequence[str]) -> Graph:
+    ports = (replace(port, name=name) for port, name in zip(graph.outputs, names, strict=True))
+    return replace(graph, outputs=tuple(ports))
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ class _Importer:
         for sparse in graph.sparse_initializer:
             self.problems.append(f'the weights "{sparse.values.name}" are sparse')
             self._known[sparse.values.name] = None
-        live, needed = _live_nodes(graph)
+        live, needed = live_nodes(graph)
         for proto in live:
             self._visit(proto, needed)
 
@@ -200,7 +200,7 @@ def _reads(node: onnx.NodeProto) -> Iterable[str]:
             yield from _reads(inner)
 
 
-def _live_nodes(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], set[str]]:
+def live_nodes(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], set[str]]:
     """The nodes that the outputs depend on, each after its inputs, and the names that they read.
 
     Files should list their nodes in such an order, but edited ones often do not.

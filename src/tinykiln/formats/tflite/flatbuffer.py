@@ -79,6 +79,10 @@ class FileModel:
     operators: Sequence[FileOperator]
     inputs: Sequence[int]
     outputs: Sequence[int]
+    named_inputs: Mapping[str, int] = field(default_factory=dict)
+    named_outputs: Mapping[str, int] = field(default_factory=dict)
+    """The signature: the author's names for the inputs and outputs, in the file's order."""
+    description: str = ""
 
 
 def parse(data: bytes) -> FileModel:
@@ -106,6 +110,9 @@ def _read_model(model: Any, data: bytes) -> FileModel:
         [_read_operator(model, graph.Operators(index)) for index in range(operators)],
         _read_integers(graph, "Inputs"),
         _read_integers(graph, "Outputs"),
+        _read_signature(model, graph, "Inputs"),
+        _read_signature(model, graph, "Outputs"),
+        _text(model.Description()),
     )
     used = [*parsed.inputs, *parsed.outputs]
     for operator in parsed.operators:
@@ -113,6 +120,23 @@ def _read_model(model: Any, data: bytes) -> FileModel:
     if not all(0 <= index < tensors for index in used):
         raise ValueError(f"it refers to a tensor beyond the {tensors} that it has")
     return parsed
+
+
+def _read_signature(model: Any, graph: Any, side: str) -> dict[str, int]:
+    """One side of the main subgraph's signature, less any entry that an edit has left stale."""
+    ends = _read_integers(graph, side)
+    for index in range(min(model.SignatureDefsLength(), _MOST_INTEGERS)):
+        signature = model.SignatureDefs(index)
+        if signature.SubgraphIndex() == 0:
+            count = min(getattr(signature, f"{side}Length")(), _MOST_INTEGERS)
+            entries = (getattr(signature, side)(at) for at in range(count))
+            pairs = ((_text(entry.Name()), entry.TensorIndex()) for entry in entries)
+            return {name: tensor for name, tensor in pairs if name and tensor in ends}
+    return {}
+
+
+def _text(stored: bytes | None) -> str:
+    return (stored or b"").decode(errors="replace")
 
 
 def _element(table: Any, vector: str, index: int) -> Any:
@@ -144,7 +168,7 @@ def _names(enumeration: type) -> dict[int, str]:
 
 
 def _read_tensor(model: Any, tensor: Any, data: bytes) -> FileTensor:
-    name, shape = (tensor.Name() or b"").decode(errors="replace"), _read_integers(tensor, "Shape")
+    name, shape = _text(tensor.Name()), _read_integers(tensor, "Shape")
     kind = _names(tflite.TensorType).get(tensor.Type(), f"type {tensor.Type()}")
     if tensor.Sparsity() is not None:
         kind = f"sparse {kind}"
@@ -172,7 +196,7 @@ def _read_operator(model: Any, operator: Any) -> FileOperator:
     number = max(entry.BuiltinCode(), entry.DeprecatedBuiltinCode())
     code = _names(tflite.BuiltinOperator).get(number, f"operator {number}")
     if code == "CUSTOM":
-        code = f"custom operator {(entry.CustomCode() or b'').decode(errors='replace')!r}"
+        code = f"custom operator {_text(entry.CustomCode())!r}"
     options = {}
     if table := _OPTION_TABLES.get(code):
         stored = operator.BuiltinOptions()
@@ -228,7 +252,8 @@ def serialize(model: FileModel) -> bytes:
         Version=_SCHEMA_VERSION,
         OperatorCodes=_tables(out, code_tables),
         Subgraphs=_tables(out, [subgraph]),
-        Description=out.CreateString("tinykiln"),
+        Description=out.CreateString(model.description),
+        SignatureDefs=_tables(out, [_write_signature(out, model)] if model.named_outputs else []),
         Buffers=_tables(out, buffers),
     )
     out.Finish(root, file_identifier=_IDENTIFIER)
@@ -251,6 +276,23 @@ def _tables(out: Any, tables: Sequence[int]) -> int:
 
 def _integers(out: Any, values: Sequence[int]) -> int:
     return int(out.CreateNumpyVector(np.array(values, dtype=np.int32)))
+
+
+def _write_signature(out: Any, model: FileModel) -> int:
+    inputs, outputs = (
+        [
+            _table(out, "TensorMap", Name=out.CreateString(name), TensorIndex=index)
+            for name, index in side.items()
+        ]
+        for side in (model.named_inputs, model.named_outputs)
+    )
+    return _table(
+        out,
+        "SignatureDef",
+        Inputs=_tables(out, inputs),
+        Outputs=_tables(out, outputs),
+        SignatureKey=out.CreateString("serving_default"),
+    )
 
 
 def _write_tensor(out: Any, tensor: FileTensor, buffer: int) -> int:

@@ -1,7 +1,8 @@
 """A TFLite file as a graph: int8 as it is, and float or hybrid as float."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from tinykiln import ops
 from tinykiln.base import notices
 from tinykiln.base.errors import InputError
 from tinykiln.formats.limits import check_elements, check_model_bytes
-from tinykiln.formats.tflite import tensors
+from tinykiln.formats.tflite import ends, tensors
 from tinykiln.formats.tflite.flatbuffer import FileModel, FileOperator, FileTensor, parse
 from tinykiln.formats.unsupported import SourceLayer, UnsupportedModelError
 from tinykiln.ir import (
@@ -27,6 +28,7 @@ from tinykiln.ir import (
     Weights,
     verify,
 )
+from tinykiln.passes import optimize
 
 _READERS = {code: operator for operator in ops.OPERATORS for code in operator.tflite}
 _KEEP_THE_SIZE = {"DEQUANTIZE"} | {
@@ -38,14 +40,52 @@ _KEEP_THE_SIZE = {"DEQUANTIZE"} | {
 
 def read_tflite(path: Path) -> Graph:
     """Float and uint8 ends of an int8 model are dropped: the graph takes and gives int8."""
+    with _blaming(path):
+        model = parse(path.read_bytes())
+        return _Reader(model).read(ends.first_output(model))
+
+
+def import_tflite(
+    path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str]
+) -> Graph:
+    """As `read_model` gives it."""
+    with _blaming(path):
+        model = parse(path.read_bytes())
+        _check_input_shapes(model, input_shapes)
+        if outputs:
+            graph = _Reader(ends.keep_outputs(model, outputs)).read(scored_output=0)
+        else:
+            graph = _Reader(model).read(ends.first_output(model))
+            ends.warn_if_order_is_lost(model)
+    return optimize(graph)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     check_model_bytes(path.name, path.stat().st_size)
     try:
-        return _Reader(parse(path.read_bytes())).read()
+        yield
     except ValueError as error:
         raise InputError(
             f"The model {path.name} is not a sound TFLite file: {error}. "
             "If it was cut short, copy it again; otherwise convert it again."
         ) from error
+
+
+def _check_input_shapes(model: FileModel, input_shapes: Mapping[str, Sequence[int]]) -> None:
+    shapes = {index: _sample_shape(model.tensors[index]) for index in model.inputs}
+    fixed = {ends.name_of(model, i, model.named_inputs): shape for i, shape in shapes.items()}
+    known = {model.tensors[index].name: shape for index, shape in shapes.items()} | fixed
+    for name, shape in input_shapes.items():
+        if name not in known or tuple(shape) not in (known[name], (1, *known[name])):
+            raise InputError(
+                f'input_shapes gives "{name}" the shape {list(shape)}, but a TFLite model is '
+                f"compiled with the inputs it was converted for: {fixed}. Remove input_shapes."
+            )
+
+
+def _sample_shape(stored: FileTensor) -> Shape:
+    return stored.shape[len(stored.shape) > 1 and stored.shape[0] == 1 :]
 
 
 class _Reader:
@@ -61,7 +101,7 @@ class _Reader:
         written = (index for operator in model.operators for index in operator.outputs)
         self.quantized = any(self.stored[i].type in ("INT8", "UINT8") for i in written)
 
-    def read(self) -> Graph:
+    def read(self, scored_output: int) -> Graph:
         problems, layers = [], []
         if self.quantized:
             self._make_ends_int8()
@@ -86,9 +126,10 @@ class _Reader:
             layers.append(SourceLayer(name, operator.code, len(problems) == earlier))
         if problems:
             raise UnsupportedModelError(problems, layers)
-        inputs = self._ports(self.model.inputs)
-        outputs = self._ports(self.model.outputs, taken=[port.name for port in inputs])
-        graph = Graph(tuple(self.nodes), self.tensors, inputs, outputs)
+        inputs = self._ports(self.model.inputs, self.model.named_inputs)
+        taken = [port.name for port in inputs]
+        outputs = self._ports(self.model.outputs, self.model.named_outputs, taken)
+        graph = Graph(tuple(self.nodes), self.tensors, inputs, outputs, scored_output)
         try:
             verify(graph)
         except ValueError as error:
@@ -108,22 +149,25 @@ class _Reader:
 
     def _port(self, index: int, name: str) -> Port:
         stored = self.stored[index]
-        has_batch = len(stored.shape) > 1 and stored.shape[0] == 1
-        shape = stored.shape[has_batch:]
-        batch = ("batch" if stored.dynamic_axes else 1) if has_batch else None
+        shape = _sample_shape(stored)
+        batch = ("batch" if stored.dynamic_axes else 1) if shape != stored.shape else None
         return Port(name, self.values.get(index, ""), shape, tuple(range(len(shape))), batch)
 
-    def _ports(self, indices: Sequence[int], taken: Sequence[str] = ()) -> tuple[Port, ...]:
+    def _ports(
+        self, indices: Sequence[int], signature: Mapping[str, int], taken: Sequence[str] = ()
+    ) -> tuple[Port, ...]:
         ports: dict[str, Port] = {}
         for index in indices:
-            name = self.stored[index].name or f"tensor_{index}"
+            name = ends.name_of(self.model, index, signature)
             if index not in self.values:
                 raise ValueError(f"nothing writes {name!r}")
             # A file may give two tensors one name, and the ONNX export would take them for one.
             while name in ports or name in taken:
                 name += "_"
             port = self._port(index, name)
-            ports[name] = replace(port, tensor=self.reshaped(port.tensor, port.shape))
+            own = self.stored[index].name
+            alias = own if index in signature.values() and own != name else ""
+            ports[name] = replace(port, tensor=self.reshaped(port.tensor, port.shape), alias=alias)
         return tuple(ports.values())
 
     def _read_operator(self, operator: FileOperator) -> None:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from tinykiln.formats.tflite.ends import OUR_DESCRIPTION
 from tinykiln.formats.tflite.flatbuffer import FileModel, FileOperator, FileTensor, serialize
 from tinykiln.ir import Graph, Grid, Op, Shape, Site, Tensor, Weights
 from tinykiln.ops import Reshape
 
 
 def write_tflite(graph: Graph) -> bytes:
-    """Ports keep their names, and every other tensor takes its layer's."""
+    """Ports keep their names, in the signature too, and every other tensor takes its layer's."""
     out = _Writer()
     indices = {}
     for port in graph.inputs:
@@ -34,7 +35,12 @@ def write_tflite(graph: Graph) -> bytes:
         out.rename(index, port.name)
         ports.append(index)
     inputs, outputs = ports[: len(graph.inputs)], ports[len(graph.inputs) :]
-    return serialize(FileModel(out.tensors, out.operators, inputs, outputs))
+    named_inputs, named_outputs = (
+        {out.tensors[index].name: index for index in side}
+        for side in (inputs, [outputs[graph.scored_output], *outputs])
+    )
+    model = FileModel(out.tensors, out.operators, inputs, outputs, named_inputs, named_outputs)
+    return serialize(replace(model, description=OUR_DESCRIPTION))
 
 
 class _Writer:

@@ -23,6 +23,8 @@ class Input:
     """Whole, with the batch axis."""
     grid: Grid | None = None
     """For a quantized input; the zero point is in the input's own type."""
+    alias: str = ""
+    """The name that a TFLite file's signature gives the input."""
 
 
 class Model(Protocol):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from tinykiln import execute
 from tinykiln.base import notices
 from tinykiln.formats import UnsupportedModelError
 from tinykiln.formats.tflite import read_tflite
+from tinykiln.formats.tflite.ends import name_of
 from tinykiln.formats.tflite.flatbuffer import FileModel, parse
 from tinykiln.golden.runtimes.model import (
     Input,
@@ -43,10 +45,12 @@ def open_tflite(path: Path, input_shapes: Shapes, outputs: Sequence[str]) -> Mod
 
 def _ends(file: FileModel, indices: Sequence[int]) -> list[Input]:
     ends = []
-    for tensor in (file.tensors[index] for index in indices):
+    for index in indices:
+        tensor = file.tensors[index]
         has_grid = tensor.scales.size and tensor.zero_points.size
         grid = Grid(tensor.scales[0], tensor.zero_points[0]) if has_grid else None
-        ends.append(Input(tensor.name, tensor.type.lower(), tensor.shape, grid))
+        alias = name_of(file, index, file.named_inputs)
+        ends.append(Input(tensor.name, tensor.type.lower(), tensor.shape, grid, alias))
     return ends
 
 
@@ -125,8 +129,10 @@ class _LiteRt:
                 experimental_preserve_all_tensors=bool(outputs),
             )
             details = interpreter.get_input_details()
-            check_names("input_shapes", input_shapes, [detail["name"] for detail in details])
-            self.inputs = [_litert_input(detail, input_shapes) for detail in details]
+            file = parse(path.read_bytes())
+            aliases = {d["name"]: name_of(file, d["index"], file.named_inputs) for d in details}
+            check_names("input_shapes", input_shapes, {*aliases, *aliases.values()})
+            self.inputs = [_litert_input(d, aliases[d["name"]], input_shapes) for d in details]
             self._input_indices = [detail["index"] for detail in details]
             for index, port in zip(self._input_indices, self.inputs, strict=True):
                 interpreter.resize_tensor_input(index, np.array(port.shape, dtype=np.int32))
@@ -134,6 +140,9 @@ class _LiteRt:
             recorded = interpreter.get_output_details()
             if outputs:
                 by_name = {detail["name"]: detail for detail in interpreter.get_tensor_details()}
+                by_index = {detail["index"]: detail for detail in recorded}
+                for name, index in file.named_outputs.items():
+                    by_name.setdefault(name, by_index[index] | {"name": name})
                 check_names("golden.outputs", outputs, by_name)
                 recorded = [by_name[name] for name in outputs]
         self.output_names = [detail["name"] for detail in recorded]
@@ -148,9 +157,10 @@ class _LiteRt:
             return [np.asarray(self._interpreter.get_tensor(i)) for i in self._output_indices]
 
 
-def _litert_input(detail: dict[str, Any], input_shapes: Shapes) -> Input:
-    name = detail["name"]
+def _litert_input(detail: dict[str, Any], alias: str, input_shapes: Shapes) -> Input:
+    name = alias if alias in input_shapes else detail["name"]
     declared = [None if size < 0 else size for size in detail["shape_signature"].tolist()]
     scale, zero_point = detail["quantization"]
     grid = Grid(scale, zero_point) if scale else None
-    return settle_input(name, np.dtype(detail["dtype"]).name, declared, input_shapes, grid)
+    port = settle_input(name, np.dtype(detail["dtype"]).name, declared, input_shapes, grid)
+    return replace(port, name=detail["name"], alias=alias)
