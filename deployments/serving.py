@@ -21,7 +21,7 @@ from prefect.states import Crashed
 from tinykiln.base.errors import InputError, TinykilnError, TransientError
 from tinykiln.base.notices import warn
 from tinykiln.deployments.plan import Planned, plan
-from tinykiln.runtime import monitoring, server
+from tinykiln.runtime import internals, monitoring, server
 from tinykiln.store import current_store
 from tinykiln.store.digests import json_digest
 
@@ -71,7 +71,7 @@ def _outlast_outages(first: Runner, planned: list[Planned]) -> None:
         try:
             with server.explaining_faults():
                 runner = runner or _register(planned)[0]
-                asyncio.run(_run(runner))
+                asyncio.run(internals.run_until_signalled(runner))
             return
         except TransientError:
             if runner and runner.stopping:
@@ -80,15 +80,6 @@ def _outlast_outages(first: Runner, planned: list[Planned]) -> None:
                 print("Lost the Prefect server; waiting for it.", file=sys.stderr, flush=True)
             runner = None
             time.sleep(_POLL_SECONDS)
-
-
-async def _run(runner: Runner) -> None:
-    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, runner.handle_sigterm)
-    # Ctrl-C reaches every process of the terminal. Runs inherit this thread's mask, so the runner
-    # gets to cancel them in order; the idle thread is there to take the signal for us.
-    threading.Thread(target=threading.Event().wait, daemon=True).start()
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    await runner.start()
 
 
 @contextmanager
@@ -116,7 +107,7 @@ def _server(port: int | None) -> Iterator[bool]:
         if not joined:
             stack.enter_context(server.announcing(url))
         stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
-        stack.callback(server.flush)
+        stack.callback(internals.flush)
         yield not joined
 
 

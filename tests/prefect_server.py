@@ -46,7 +46,7 @@ def wait_for(condition, what, seconds=300):
 @pytest.fixture(scope="session")
 def prefect_url():
     """The API's address. The first pytest-xdist worker to ask starts the server for all."""
-    from tinykiln.runtime import server
+    from tinykiln.runtime import internals, server
     from tinykiln.store.locks import Lock
 
     folder = Path(os.environ[_FOLDER])
@@ -61,7 +61,7 @@ def prefect_url():
             url, using = address.read_text(), Lock(mine)
             using.acquire()
         yield url
-        server.flush()
+        internals.flush()
         using.release()
         if owner:
             with Lock(folder / "lock"):

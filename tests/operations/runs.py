@@ -1,5 +1,7 @@
 """What the Prefect server knows of flow runs."""
 
+import logging
+
 import httpx
 
 from tests.prefect_server import wait_for
@@ -68,3 +70,22 @@ def ended(url, run_id):
         return run["state_type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and run
 
     return wait_for(final, "the run's end")
+
+
+def artifacts(url, run_id):
+    return post(url, "artifacts/filter", artifacts={"flow_run_id": of_run(run_id)["id"]})
+
+
+def heard_counting(url, run_id):
+    """The run's artifacts by type, having checked for all that the step `count_aloud` says."""
+    said = {
+        (each["level"], each["message"])
+        for each in logs(url, run_id, "Few cats.")
+        if each["task_run_id"]
+    }
+    assert {(logging.INFO, "Counting 100%."), (logging.WARNING, "Few cats.")} <= said
+    by_type = {artifact["type"]: artifact for artifact in artifacts(url, run_id)}
+    table = by_type["markdown"]
+    assert table["key"] == "class-counts" and "| cat | 3 |" in table["data"]
+    assert table["task_run_id"]
+    return by_type

@@ -4,41 +4,21 @@ import json
 import logging
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 
 import pytest
 from prefect import flow
 from prefect.transactions import transaction
 
 from tests.operations import runs
-from tests.operations.toy import (
-    computed,
-    greet,
-    read,
-    repeat,
-    text_artifact,
-    toy,
-    toy_pipeline,
-    visits,
-)
+from tests.operations.toy import computed, toy, toy_pipeline
+from tests.operations.toy_steps import greet, read, repeat, visits
 from tests.prefect_server import wait_for
 from tinykiln import InputError, TransientError
-from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Source
 from tinykiln.store.pruning import prune
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 EVERYTHING = ["read", "repeat 1 times", "greet"]
-
-
-@pytest.fixture
-def background(store):
-    """Starts a call in a thread. Lifts the test's holds at the end, so a failure cannot hang."""
-    with ThreadPoolExecutor() as pool:
-        yield lambda *call: pool.submit(copy_context().run, *call)
-        for hold in store.home.glob("*.hold"):
-            hold.unlink()
 
 
 def test_an_unchanged_rerun_is_cached_and_repeats_its_warnings(tmp_path, prefect_server):
@@ -135,29 +115,6 @@ def test_tasks_work_in_a_flow_of_the_users_own(tmp_path, store):
     assert [len(visits(store, name)) for name in ("read", "repeat", "greet")] == counts
     assert counts[:2] == [1, 1]
     assert (first[1] / "repeated").read_text() == "abab"
-
-
-def test_steps_can_import_a_package_and_its_module_at_once(tmp_path, monkeypatch):
-    (package := tmp_path / "slow_package").mkdir()
-    begun = tmp_path / "begun"
-    (package / "__init__.py").write_text(
-        f"import time\nopen({str(begun)!r}, 'w').close()\ntime.sleep(0.5)\n"
-        "from slow_package.part import value\n"
-    )
-    (package / "part.py").write_text("from slow_package import time\nvalue = 'whole'\n")
-    monkeypatch.syspath_prepend(tmp_path)
-
-    @cached_task
-    def load(name):
-        if "." in name:
-            wait_for(begun.exists, "the other import")
-            from slow_package.part import value
-        else:
-            from slow_package import value
-        return text_artifact("value", value)
-
-    both = flow(lambda: load.map(["package", "package.part"]).result())()
-    assert [(artifact / "value").read_text() for artifact in both] == ["whole", "whole"]
 
 
 def test_an_argument_that_cannot_be_keyed_is_refused():

@@ -2,19 +2,24 @@
 
 import json
 import os
-import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
 
+import psutil
 import pytest
+from prefect import flow
 
+from tests.operations import runs
 from tests.operations.processes import is_gone, started
-from tests.operations.toy import computed, toy, toy_pipeline, visits
+from tests.operations.toy import computed, toy, toy_pipeline
+from tests.operations.toy_steps import count_aloud, visits
 from tests.prefect_server import wait_for
 from tests.requirements import need_module
 from tinykiln import InputError
+from tinykiln.config.operations import DaskSpec
+from tinykiln.runtime.cluster import task_runner_for
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -43,16 +48,17 @@ def scheduler(tmp_path):
         yield json.loads(file.read_text())["address"]
 
 
-def test_a_run_survives_the_death_of_a_worker(tmp_path, store, scheduler):
+def test_a_run_survives_the_death_of_a_worker(tmp_path, store, scheduler, prefect_server):
     on_cluster = {"dask": {"address": scheduler}}
     (hold := store.home / "repeat.hold").touch()
     with ThreadPoolExecutor() as pool:
         run = pool.submit(copy_context().run, toy, toy_pipeline(tmp_path, "odd", **on_cluster))
         try:
             (victim,) = wait_for(lambda: visits(store, "repeat") or run.done(), "the step")
-            assert victim != os.getpid()
-            os.kill(victim, signal.SIGKILL)
-            wait_for(lambda: is_gone(victim), "the worker's end")
+            worker = psutil.Process(victim).parent().parent()  # by way of its fork server
+            assert "distributed.cli.dask_worker" in worker.cmdline()
+            worker.kill()
+            wait_for(lambda: is_gone(victim), "the step to end with its worker")
         finally:
             hold.unlink()
         result = run.result()
@@ -65,12 +71,20 @@ def test_a_run_survives_the_death_of_a_worker(tmp_path, store, scheduler):
     assert len(visits(store, "repeat")) == 3
     with pytest.raises(InputError, match="The model is bad"):
         toy(toy_pipeline(tmp_path, "bad", **on_cluster))
+
+    @flow
+    def counting():
+        with task_runner_for(DaskSpec(address=scheduler)):
+            return count_aloud.submit().result()
+
+    runs.heard_counting(prefect_server, counting(return_state=True).state_details.flow_run_id)
     assert not (tmp_path / "unused").exists()
 
 
 def test_a_local_cluster_runs_and_retries_steps(tmp_path, store):
     result = toy(toy_pipeline(tmp_path, "flaky", dask={"workers": 1}))
     assert (result.out / "repeated").read_text() == "flaky"
-    (worker,) = set(visits(store, "read"))
-    assert worker != os.getpid() and len(visits(store, "read")) == 3
+    assert len(visits(store, "read")) == 3
+    (worker,) = visits(store, "greet")  # which runs in place
+    assert worker != os.getpid()
     wait_for(lambda: is_gone(worker), "the cluster's end")

@@ -1,13 +1,13 @@
 """What the UI shows, cancelling and notifications."""
 
 import json
-import os
 import signal
 import socket
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import psutil
 import pytest
 from markdown_it import MarkdownIt
 from prefect import flow
@@ -17,12 +17,13 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from tests.operations import runs
 from tests.operations.processes import TINYKILN, is_gone, python, started
 from tests.operations.project import write_project
-from tests.operations.toy import text_artifact, toy, toy_pipeline, visits
+from tests.operations.toy import toy, toy_pipeline
+from tests.operations.toy_steps import count_aloud, visits
 from tests.prefect_server import wait_for
 from tinykiln import InputError, TransientError
 from tinykiln.base import notices
 from tinykiln.deployments import build
-from tinykiln.runtime import display
+from tinykiln.runtime import artifacts, display
 from tinykiln.runtime.caching import cached_task
 
 AWKWARD = "a|b <img src=x> [c](d) *e* `f` &amp; \\ _g_ ~~h~~ ![i](j)"
@@ -60,21 +61,16 @@ def test_text_in_a_table_stays_text():
     ]
 
 
-def test_tables_and_progress_reach_the_server(prefect_server, monkeypatch):
-    monkeypatch.setattr(display, "_PROGRESS_SECONDS", 0)
-
-    @cached_task
-    def counting():
-        display.publish_table("Class Counts", [{"class": "cat", "rows": 3}], "Rows by class")
-        return text_artifact("sum", str(sum(notices.track("Adding", range(4), 4))))
-
-    state = flow(lambda: counting())(return_state=True)
-    only = runs.of_run(state.state_details.flow_run_id)
-    found = runs.post(prefect_server, "artifacts/filter", artifacts={"flow_run_id": only["id"]})
-    by_type = {artifact["type"]: artifact for artifact in found}
-    assert by_type["markdown"]["key"] == "class-counts"
-    assert "| cat | 3 |" in by_type["markdown"]["data"]
-    assert (by_type["progress"]["key"], by_type["progress"]["data"]) == ("progress-counting", 100)
+@pytest.mark.parametrize("in_a_child", [True, False])
+def test_what_a_step_says_reaches_the_server(prefect_server, monkeypatch, in_a_child):
+    monkeypatch.setattr(artifacts, "_PROGRESS_SECONDS", 0)
+    step, heard = count_aloud if in_a_child else cached_task(count_aloud.function), []
+    with notices.reporting_progress(lambda *news: heard.append(news)):
+        state = flow(lambda: step.submit().result())(return_state=True)
+    assert ("Adding", 3, 4) in heard and state.result().warnings == ("Few cats.",)
+    by_type = runs.heard_counting(prefect_server, state.state_details.flow_run_id)
+    progress = by_type["progress"]
+    assert (progress["key"], progress["data"]) == ("progress-count-aloud", 100)
 
 
 def test_only_a_failure_notifies(tmp_path, inbox):
@@ -140,9 +136,8 @@ def test_a_served_run_that_is_killed_notifies(tmp_path, inbox, prefect_server):
     with started([*TINYKILN, "serve", config]) as serve:
         serve.wait_for_output(f"Prefect UI: {prefect_server.removesuffix('/api')}")
         run = runs.start(prefect_server, f"build/{config.stem}")
-        os.kill(
-            int(wait_for(lambda: pids.exists() and pids.read_text(), "the tool")), signal.SIGKILL
-        )
+        step = int(wait_for(lambda: pids.exists() and pids.read_text(), "the tool"))
+        psutil.Process(step).parent().parent().kill()  # The run, which owns the fork server.
         assert runs.ended(prefect_server, run)["state_name"] == "Crashed"
         (message,) = wait_for(lambda: messages, "the notification")
     assert config.stem in message["subject"] and "SIGKILL" in message["body"]

@@ -78,7 +78,7 @@ def the_temporary_servers_run_is_complete(site, url):
     stages = json.loads((site.folder / "early/run.json").read_text())["stages"]
     recorded = runs.post(url, "task_runs/filter", flow_runs=runs.of_run(run["id"]))
     assert run["state_name"] == "Completed"
-    assert all(sorted(each["tags"]) == ["data", "tinykiln"] for each in recorded)
+    assert all(each["tags"] == [] for each in recorded)
     assert sorted((each["name"], each["state_name"]) for each in recorded) == sorted(
         (stage["name"], "Completed") for stage in stages
     )

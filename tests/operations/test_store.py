@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import tinykiln
-from tests.operations.toy import text_artifact
+from tests.operations.toy_steps import text_artifact
 from tinykiln import InputError
 from tinykiln.cli import main
 from tinykiln.config.operations import RetrySpec
@@ -57,8 +57,8 @@ def test_damage_is_seen_and_mended_by_making_the_artifact_again(store, harm):
 
 def test_no_changed_byte_of_a_record_goes_unseen(store):
     artifact = text_artifact("a", "one")
-    store.write_record("key", artifact, b"payload")
-    assert store.read_record("key") == (artifact, b"payload")
+    store.remember("key", artifact)
+    assert store.recall("key") == artifact
     whole = (store.records / "key").read_bytes()
     for at in range(len(whole)):
         (store.records / "key").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])

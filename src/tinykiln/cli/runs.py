@@ -102,6 +102,9 @@ def _import_flows() -> ModuleType:
     """Prefect makes many lasting objects, which the garbage collector would scan in vain."""
     gc.disable()
     try:
+        from tinykiln.runtime.logs import drop_misleading_lines
+
+        drop_misleading_lines()
         return importlib.import_module("tinykiln.flows")
     finally:
         gc.freeze()

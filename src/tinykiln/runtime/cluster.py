@@ -8,13 +8,13 @@ from prefect.context import FlowRunContext
 
 from tinykiln.base.errors import InputError, TransientError, missing_extra
 from tinykiln.config.operations import DaskSpec
+from tinykiln.runtime.internals import submitting_to
 
 
 @contextmanager
 def task_runner_for(spec: DaskSpec | None) -> Iterator[None]:
     """Send the block's submitted tasks to the cluster that `spec` names, if it names one."""
-    context = FlowRunContext.get()
-    if spec is None or context is None:
+    if spec is None or FlowRunContext.get() is None:
         yield
         return
     if importlib.util.find_spec("prefect_dask") is None:
@@ -43,6 +43,5 @@ def task_runner_for(spec: DaskSpec | None) -> Iterator[None]:
             raise TransientError(
                 f"Cannot reach the Dask scheduler: {error}. Start it, or correct `dask`."
             ) from None
-        # A flow's task runner is fixed before its parameters are known, hence the swap.
-        stack.enter_context(context.model_copy(update={"task_runner": runner}))
+        stack.enter_context(submitting_to(runner))
         yield

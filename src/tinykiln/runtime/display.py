@@ -1,22 +1,16 @@
-"""Tables, text and progress in Prefect's UI. Outside a run these do nothing; none ever fails."""
+"""Tables and text for Prefect's UI. Outside a run, publishing does nothing; it never fails."""
 
 import base64
-import logging
 import math
 import re
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
-from uuid import UUID
-
-import httpx
-from prefect import artifacts
-from prefect.context import FlowRunContext, TaskRunContext
-
-log = logging.getLogger("tinykiln.display")
 
 MAX_TABLE_ROWS = 1000
-_PROGRESS_SECONDS = 2.0
+Publisher = Callable[[str, str, str], None]
+_publisher: ContextVar[Publisher | None] = ContextVar("publisher", default=None)
 
 
 def escape(text: object) -> str:
@@ -54,34 +48,22 @@ def publish_table(key: str, rows: Sequence[Mapping[str, Any]], description: str 
 
 def publish_markdown(key: str, text: str, description: str = "") -> None:
     """Show markdown under `key`. Pass users' text in `text` through `escape`."""
-    _send(artifacts.create_markdown_artifact, text, _slug(key), escape(description) or None)
+    if publisher := _publisher.get():
+        publisher(key, text, description)
+    else:
+        from tinykiln.runtime.artifacts import send_markdown  # A step's process has no Prefect.
+
+        send_markdown(key, text, description)
 
 
-class ProgressBar:
-    """A progress listener for one step. The bar appears only if the step takes a while."""
-
-    def __init__(self, step: str) -> None:
-        self._key = _slug(f"progress {step}")
-        self._bar: UUID | None = None
-        self._last = time.monotonic()
-
-    def __call__(self, label: str, done: int, total: int) -> None:
-        if done >= total or time.monotonic() - self._last < _PROGRESS_SECONDS:
-            return
-        percent, description = round(100 * done / total, 1), escape(label)
-        if self._bar:
-            _send(artifacts.update_progress_artifact, self._bar, percent, description)
-        else:
-            self._bar = _send(artifacts.create_progress_artifact, percent, self._key, description)
-        self._last = time.monotonic()
-
-    def finish(self) -> None:
-        if self._bar:
-            _send(artifacts.update_progress_artifact, self._bar, 100.0, "Done")
-
-
-def _slug(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+@contextmanager
+def publishing_through(publisher: Publisher) -> Iterator[None]:
+    """Hand what the block publishes to `publisher`, and not to the server."""
+    token = _publisher.set(publisher)
+    try:
+        yield
+    finally:
+        _publisher.reset(token)
 
 
 def _cell(value: Any) -> str:
@@ -92,13 +74,3 @@ def _cell(value: Any) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return f"{value:.4g}" if isinstance(value, float) else escape(value)
-
-
-def _send(call: Callable[..., Any], *arguments: Any) -> Any:
-    if not (TaskRunContext.get() or FlowRunContext.get()):
-        return None
-    try:
-        return call(*arguments, _sync=True)
-    except httpx.HTTPError as error:
-        log.info("Could not send an artifact to the Prefect server: %s", error)
-        return None

@@ -10,7 +10,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from prefect.futures import PrefectFuture
 from pydantic import BaseModel
 
 import tinykiln
@@ -100,8 +99,6 @@ class Inputs:
                     return {"source": value.digest, "kind": kind}
                 case Path():
                     return plain(Source.of(value))
-                case PrefectFuture():  # before it is resolved
-                    return {"future": str(value.task_run_id)}
                 case Enum():
                     return {type(value).__qualname__: value.name}
                 case TargetSpec():
@@ -123,6 +120,8 @@ class Inputs:
                 return {type(value).__qualname__: plain(fields)}
             if isinstance(value, _SCALARS):
                 return value
+            if task_run := getattr(value, "task_run_id", None):  # a future, not yet resolved
+                return {"future": str(task_run)}
             raise TypeError(
                 f"A cached task cannot take a {type(value).__name__}. Pass plain data, a pydantic "
                 "model, a Path, or an Artifact that holds it."

@@ -2,38 +2,35 @@
 
 import logging
 
-from prefect.context import FlowRunContext, TaskRunContext
-from prefect.logging.handlers import APILogHandler
-
 from tinykiln.base.errors import TinykilnError
+from tinykiln.runtime import server
+from tinykiln.runtime.internals import RunLogHandler
+from tinykiln.runtime.retries import is_full_disk
 
 
-class _RunLogHandler(APILogHandler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if context := TaskRunContext.get():
-            record.task_run_id = context.task_run.id
-            record.flow_run_id = context.task_run.flow_run_id
-        if getattr(record, "flow_run_id", None) or FlowRunContext.get():
-            super().emit(record)
+def connect_logs() -> None:
+    library = logging.getLogger("tinykiln")
+    library.addHandler(RunLogHandler())
+    if library.level == logging.NOTSET:
+        library.setLevel(logging.getLogger("prefect").getEffectiveLevel())
+    for name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
+        logging.getLogger(name).addFilter(_plain_message)
+
+
+def drop_misleading_lines() -> None:
+    """For the command line only: in a user's process, Prefect's words are not ours to edit."""
+    for name in ("EventsWorker", "APILogWorker", "prefect.flow_runs"):
+        logging.getLogger(name).addFilter(_worth_saying)
 
 
 def _plain_message(record: logging.LogRecord) -> bool:
     error = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
-    if isinstance(error, TinykilnError):
+    if isinstance(error, TinykilnError) or (isinstance(error, OSError) and is_full_disk(error)):
         record.msg, record.args, record.exc_info = "%s", (str(error),), None
     return True
 
 
 def _worth_saying(record: logging.LogRecord) -> bool:
-    return not str(record.msg).startswith("Still processing items")  # the normal end of a run
-
-
-def connect_logs() -> None:
-    library = logging.getLogger("tinykiln")
-    library.addHandler(_RunLogHandler())
-    if library.level == logging.NOTSET:
-        library.setLevel(logging.getLogger("prefect").getEffectiveLevel())
-    for name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
-        logging.getLogger(name).addFilter(_plain_message)
-    for name in ("EventsWorker", "APILogWorker"):
-        logging.getLogger(name).addFilter(_worth_saying)
+    line = str(record.msg)
+    dead_link = line.startswith("View at ") and server.is_temporary()  # which has no UI
+    return not (dead_link or line.startswith("Still processing items"))  # as every run ends

@@ -21,12 +21,12 @@ from prefect.runtime import flow_run
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import StoppedError
 from tinykiln.config.operations import NotifySpec
-from tinykiln.runtime import server
+from tinykiln.runtime import internals, server
 from tinykiln.runtime.run import Run
 
 log = logging.getLogger("tinykiln.flows")
 
-_CANCEL_POLL_SECONDS = 3.0
+_CANCEL_POLL_SECONDS = 0.75
 _RECORDING_SECONDS = 60.0
 _PAGE = 200  # the most that the server lists at once
 _unrecorded: list[tuple[UUID, Run]] = []
@@ -63,19 +63,12 @@ def watching(run: Run) -> Iterator[None]:
         over.set()
 
 
-def _no_dead_link(record: logging.LogRecord) -> bool:
-    return not (str(record.msg).startswith("View at ") and server.is_temporary())  # it has no UI
-
-
-logging.getLogger("prefect.flow_runs").addFilter(_no_dead_link)
-
-
 def wait_until_recorded() -> None:
     """Task runs are written in the background, and a temporary server would end too soon."""
     deadline = time.monotonic() + _RECORDING_SECONDS
     while _unrecorded:
         run_id, run = _unrecorded.pop()
-        server.flush()
+        internals.flush()
         states = [step.state() for step in run.steps]
         wanted = {state.id for state in states if state.state_details.task_run_id}
         with suppress(httpx.HTTPError):
@@ -99,7 +92,7 @@ def load_notifier(spec: NotifySpec) -> NotificationBlock:
     import prefect.blocks.notifications  # noqa: F401  (registers the block types)
 
     try:
-        block = Block.load(spec.block, _sync=True)  # type: ignore[call-arg]
+        block = internals.synchronously(Block.load, spec.block)
     except (ValueError, KeyError, PrefectException):
         raise InputError(
             f'notify: the Prefect server has no usable block "{spec.block}". Create it on the '
@@ -126,6 +119,6 @@ def notifying(spec: NotifySpec | None) -> Iterator[None]:
 def notify(notifier: NotificationBlock, run: str, reason: str, link: str | None) -> None:
     body = f"{reason}\n\n{link or ''}".strip()
     try:
-        notifier.notify(body, f"tinykiln: {run} failed", _sync=True)  # type: ignore
+        internals.synchronously(notifier.notify, body, f"tinykiln: {run} failed")
     except Exception as failure:  # It must not hide the error that it was to report.
         log.warning("Could not send the notification: %s", failure)

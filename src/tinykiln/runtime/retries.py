@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from prefect import State, Task
-
 from tinykiln.base.errors import TransientError
 
 _FULL_DISK = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 
 
-def can_heal(task: Task[..., Any], run: Any, state: State[Any]) -> bool:
+def can_heal(task: Any, run: Any, state: Any) -> bool:
     return isinstance(state.data, TransientError)
 
 
@@ -27,7 +25,7 @@ def as_transient() -> Iterator[None]:
     except Exception as error:
         filename = error.filename if isinstance(error, OSError) else None
         place = f' at "{filename}"' if filename else ""
-        if _is_full_disk(error):
+        if is_full_disk(error):
             raise TransientError(
                 f"The disk is full{place}. Free some space, for example with "
                 "`tinykiln cache --max-size 1GB`, and run again."
@@ -38,7 +36,7 @@ def as_transient() -> Iterator[None]:
         raise
 
 
-def _is_full_disk(error: BaseException | None) -> bool:
+def is_full_disk(error: BaseException | None) -> bool:
     """HDF5 and compilers say so only in words, and readers may have blamed their input."""
     while error is not None:
         if any(words in str(error) for words in _FULL_DISK):

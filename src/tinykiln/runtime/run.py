@@ -4,10 +4,9 @@ import atexit
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from prefect import State
@@ -17,28 +16,9 @@ from prefect.states import Crashed
 from tinykiln.base.errors import TransientError
 from tinykiln.base.notices import StoppedError
 from tinykiln.config.operations import RetrySpec
+from tinykiln.runtime.terms import Terms
 from tinykiln.store import Artifact, Store, current_store, using_store
 from tinykiln.store.pruning import remove_abandoned_work
-
-
-@dataclass(frozen=True)
-class Terms:
-    """How steps run. It travels with each task, so that Dask workers need no set-up."""
-
-    store: Store
-    force: bool = False
-    retries: RetrySpec | None = None
-    """None leaves the task's own settings."""
-    go: Path | None = None
-    """A file whose removal stops the steps. That reaches other machines and needs no disk space."""
-    stop_on_failure: bool = False
-
-    def stopped(self) -> bool:
-        return self.go is not None and not self.go.exists()
-
-    def stop(self) -> None:
-        if self.go is not None:
-            self.go.unlink(missing_ok=True)
 
 
 @dataclass(eq=False)
@@ -65,13 +45,13 @@ class Step:
 
 
 def _final_state(future: PrefectFuture[Artifact], name: str) -> State[Any]:
-    try:
-        # Asking the future for its state would ask the server, which lags behind.
-        state: State[Any] = future.wrapped_future.result()  # type: ignore[attr-defined]
-    except Exception as error:
-        message = f'The step "{name}" was lost with its worker: {error!r}'
-        return Crashed(message=message, data=TransientError(message))
-    return state
+    with suppress(Exception):
+        future.wait()
+        state = future.state
+        if state.is_final() or state.name == "NotReady":
+            return state
+    message = f'The step "{name}" was lost with its worker. Run again.'
+    return Crashed(message=message, data=TransientError(message))
 
 
 @dataclass
@@ -135,6 +115,8 @@ def running(*, force: bool, retries: RetrySpec, stop_on_failure: bool) -> Iterat
             yield run
         finally:
             _current.reset(token)
+            with suppress(OSError):
+                remove_abandoned_work(store)  # of steps that were killed
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """`@pipeline_flow`: what every flow does around its wiring."""
 
 import functools
-import inspect
 import logging
 import time
 from collections.abc import Callable, Mapping
@@ -11,18 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from prefect import Flow, tags
-from prefect.context import TagsContext
 from prefect.exceptions import CancelledRun
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
-from prefect.utilities.callables import ParameterSchema, parameter_schema
 from pydantic import BaseModel, ConfigDict
 
 from tinykiln.base import notices
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.output import Stage, discard_folder, publish_folder
 from tinykiln.preflight import check_out
-from tinykiln.runtime import monitoring, server
+from tinykiln.runtime import internals, monitoring, server
 from tinykiln.runtime.cluster import task_runner_for
 from tinykiln.runtime.keys import versions
 from tinykiln.runtime.retries import as_transient
@@ -74,7 +71,7 @@ def pipeline_flow(
         def body(pipeline: Pipeline) -> Any:
             return _conduct(wiring, pipeline, out, stop_on_failure)
 
-        return _PipelineFlow(body)
+        return _PipelineFlow(body, flow_run_name=_run_name, persist_result=False)
 
     return decorate
 
@@ -146,20 +143,7 @@ def _write(
     return stages
 
 
-class _PipelineFlow(Flow[..., Result]):
-    def __init__(self, body: Callable[[Pipeline], Any]) -> None:
-        # Prefect derives the config's JSON Schema as it makes a flow, which would slow every
-        # command by a tenth of a second per flow. So it sees the annotation only afterwards.
-        signature = inspect.signature(body)
-        body.__signature__ = inspect.Signature()  # type: ignore[attr-defined]
-        super().__init__(body, flow_run_name=_run_name, persist_result=False)
-        body.__signature__ = signature  # type: ignore[attr-defined]
-        del self.parameters, self.__dict__["__signature__"]
-
-    @functools.cached_property
-    def parameters(self) -> ParameterSchema:  # type: ignore[override]
-        return parameter_schema(self.fn)
-
+class _PipelineFlow(internals.FlowWithLateSchema[[Pipeline], Result]):
     if not TYPE_CHECKING:  # Callers keep the precise signatures of `Flow`.
 
         def __call__(self, *args, **kwargs):
@@ -187,11 +171,10 @@ def _conduct(
 ) -> Any:
     out = (pipeline.out or Path(default_out)).absolute()
     warnings: list[str] = []
-    # Tasks would inherit the run's tag, and pay for it as `ContentPolicy` explains.
-    inherited = TagsContext.get().current_tags - {"tinykiln"}
     try:
         with (
-            TagsContext(current_tags=inherited),
+            # A task with tags first asks the server for a slot, which doubles a cached run's time.
+            internals.without_tag("tinykiln"),
             monitoring.notifying(pipeline.notify),
             as_transient(),
             notices.collecting_warnings() as warnings,

@@ -17,18 +17,15 @@ from typing import Any
 
 import httpx
 from prefect.context import SyncClientContext
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from tinykiln.base.errors import InputError, TransientError
 from tinykiln.base.tools import child_process
+from tinykiln.runtime import internals
 from tinykiln.store import current_store
 from tinykiln.store.locks import Lock
 
 _STARTUP_SECONDS = 600
-_TEMPORARY = {"PREFECT__SERVER_EPHEMERAL": "1"}
-_LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
 _temporary_url: str | None = None
 _starting = threading.Lock()
 
@@ -52,7 +49,7 @@ def connected() -> Iterator[None]:
         try:
             yield
         finally:
-            flush()  # Prefect's senders would keep this address for later runs.
+            internals.flush()  # Prefect's senders would keep this address for later runs.
 
 
 @contextmanager
@@ -77,18 +74,14 @@ def is_temporary() -> bool:
     return _temporary_url is not None and get_current_settings().api.url == _temporary_url
 
 
-def flush() -> None:
-    """Send the events and log lines that Prefect has queued."""
-    EventsWorker.drain_all(timeout=30)
-    APILogWorker.drain_all(timeout=30)
-
-
 def _start_temporary() -> str:
     global _temporary_url
     with _starting:
         if _temporary_url is None:
             stack = ExitStack()
-            _temporary_url = stack.enter_context(local_server(environment=_TEMPORARY)).url
+            _temporary_url = stack.enter_context(
+                local_server(environment=internals.TEMPORARY_SERVER_VARIABLES)
+            ).url
             atexit.register(stack.close)
         return _temporary_url
 
@@ -110,18 +103,18 @@ def local_server(port: int = 0, environment: Mapping[str, str] | None = None) ->
             url = f"http://127.0.0.1:{port}/api"
             variables = {
                 # Kept in memory, a restart would lose them and block their deployments for good.
-                "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": _LEASES_ON_DISK,
+                "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": internals.LEASES_ON_DISK,
                 **os.environ,
                 **settings.to_environment_variables(exclude_unset=True),
                 "PREFECT_API_URL": url,
                 "PREFECT_SERVER_UI_API_URL": "/api",
                 "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
                 "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-                "PREFECT__SERVER_FINAL": "1",
+                **internals.SERVER_VARIABLES,
                 **(environment or {}),
             }
             command = [sys.executable, "-P", "-m", "uvicorn", "--log-level", "error"]
-            command += ["--factory", "prefect.server.api.server:create_app"]
+            command += ["--factory", internals.SERVER_FACTORY]
             command += ["--host", "127.0.0.1", "--port", str(port)]
             command += ["--timeout-graceful-shutdown", "5"]
             process = stack.enter_context(

@@ -61,7 +61,10 @@ def prune(
             in_use += 1
     for path in _entries(store.records):
         record = store.read_record(path.name)
-        if record is None or not (store.objects / record[0].digest).exists():
+        if record is None or not (store.objects / record[0]).exists():
+            _remove(path)
+    for path in _entries(store.results):
+        if not (store.records / path.name).exists():
             _remove(path)
     kept = Usage(len(sizes) - len(removed), left_bytes)
     return Pruned(Usage(len(removed), sum(removed)), kept, in_use)

@@ -2,6 +2,7 @@
 
 objects/<digest>/   an artifact's files; the folder's time is that of its last use
 records/<key>       which artifact a step gave for a cache key
+results/<key>       Prefect's copy of that, which counts only while it agrees
 work/<id>/          scratch space; `held` is locked for as long as its owner lives
 locks/
 """
@@ -16,19 +17,22 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
+from typing_extensions import TypeVar
 
 from tinykiln.base.errors import InputError
 from tinykiln.store.digests import folder_digests, json_digest
 from tinykiln.store.locks import Lock
 
 FORMAT_VERSION = 1
+Kind = TypeVar("Kind", default=Any)
+"""What an artifact holds. It exists only for type checkers, to tell arguments apart."""
 
 
-class Artifact(BaseModel):
+class Artifact(BaseModel, Generic[Kind]):
     """A handle to an immutable folder in the current store."""
 
     model_config = ConfigDict(frozen=True)
@@ -86,6 +90,10 @@ class Store:
         return self.root / "records"
 
     @property
+    def results(self) -> Path:
+        return self.root / "results"
+
+    @property
     def work(self) -> Path:
         return self.root / "work"
 
@@ -140,23 +148,30 @@ class Store:
         except OSError:
             return False
 
-    def write_record(self, key: str, artifact: Artifact, payload: bytes) -> None:
-        """Remember that `key` gave `artifact`, along with the caller's own `payload`."""
-        body = artifact.digest.encode() + b"\n" + payload
+    def remember(self, key: str, artifact: Artifact) -> None:
+        """Record that `key` gave `artifact`."""
+        body = artifact.digest.encode() + b"\n" + artifact.model_dump_json().encode()
         with self.scratch() as folder:
             (folder / key).write_bytes(_checksum(key, body) + b"\n" + body)
             (folder / key).replace(self._made(self.records) / key)
 
-    def read_record(self, key: str) -> tuple[Artifact, bytes] | None:
-        """What `write_record` was given, or None if the record is missing or damaged."""
+    def recall(self, key: str) -> Artifact | None:
+        """What `key` gave, if the record and the artifact are both intact."""
+        digest, handle = self.read_record(key) or ("", b"")
+        if digest and self.has(Artifact(digest=digest)):
+            return Artifact.model_validate_json(handle)
+        return None
+
+    def read_record(self, key: str) -> tuple[str, bytes] | None:
+        """The artifact's digest and its handle as JSON. None if missing or damaged."""
         try:
             checksum, _, body = (self.records / key).read_bytes().partition(b"\n")
         except OSError:
             return None
         if checksum != _checksum(key, body):
             return None
-        digest, _, payload = body.partition(b"\n")
-        return Artifact(digest=digest.decode()), payload
+        digest, _, handle = body.partition(b"\n")
+        return digest.decode(), handle
 
     def _made(self, folder: Path) -> Path:
         try:

@@ -1,0 +1,101 @@
+"""All that leans on parts of Prefect which it does not promise to keep.
+
+Each has a contract test in tests/operations/test_internals.py: run those first after an upgrade.
+"""
+
+import asyncio
+import functools
+import inspect
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from prefect import Flow
+from prefect.context import FlowRunContext, TagsContext, TaskRunContext
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogHandler, APILogWorker
+from prefect.utilities.callables import ParameterSchema, parameter_schema
+
+if TYPE_CHECKING:
+    from prefect.runner import Runner
+    from prefect.task_runners import TaskRunner
+
+SERVER_FACTORY = "prefect.server.api.server:create_app"
+"""The server's ASGI application, for uvicorn."""
+SERVER_VARIABLES = {"PREFECT__SERVER_FINAL": "1"}
+TEMPORARY_SERVER_VARIABLES = {"PREFECT__SERVER_EPHEMERAL": "1"}
+"""With these it serves no UI and schedules nothing."""
+LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
+
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class FlowWithLateSchema(Flow[P, R]):
+    """Derives the JSON Schema of its parameters when that is asked for, and not as it is made.
+
+    For a config that takes a tenth of a second a flow, and only a deployment needs it.
+    """
+
+    def __init__(self, function: Callable[P, R], **options: Any) -> None:
+        signature = inspect.signature(function)
+        function.__signature__ = inspect.Signature()  # type: ignore[attr-defined]
+        super().__init__(function, **options)
+        function.__signature__ = signature  # type: ignore[attr-defined]
+        del self.parameters, self.__dict__["__signature__"]
+
+    @functools.cached_property
+    def parameters(self) -> ParameterSchema:  # type: ignore[override]
+        return parameter_schema(self.fn)
+
+
+def flush() -> None:
+    """Send the events and log lines that Prefect has queued."""
+    EventsWorker.drain_all(timeout=30)
+    APILogWorker.drain_all(timeout=30)
+
+
+def synchronously(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function of Prefect's that would give a coroutine if an event loop were running."""
+    return function(*arguments, _sync=True)
+
+
+@contextmanager
+def submitting_to(runner: "TaskRunner[Any]") -> Iterator[None]:
+    """A flow's task runner is fixed before its parameters are known, hence this swap."""
+    context = FlowRunContext.get()
+    assert context is not None
+    with context.model_copy(update={"task_runner": runner}):
+        yield
+
+
+@contextmanager
+def without_tag(tag: str) -> Iterator[None]:
+    """Keep a flow run's tag from the block's tasks."""
+    with TagsContext(current_tags=TagsContext.get().current_tags - {tag}):
+        yield
+
+
+class RunLogHandler(APILogHandler):
+    """Sends any logger's lines to the log of the task run or flow run under way, if one is."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if context := TaskRunContext.get():
+            record.task_run_id = context.task_run.id
+            record.flow_run_id = context.task_run.flow_run_id
+        if getattr(record, "flow_run_id", None) or FlowRunContext.get():
+            super().emit(record)
+
+
+async def run_until_signalled(runner: "Runner") -> None:
+    """Run deployments. Ctrl-C stops the runner as SIGTERM does, and reaches none of its runs."""
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, runner.handle_sigterm)
+    # Ctrl-C reaches every process of the terminal. Runs inherit this thread's mask, so the runner
+    # gets to cancel them in order; the idle thread is there to take the signal for us.
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    await runner.start()
