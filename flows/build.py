@@ -51,12 +51,13 @@ def build(pipeline: Pipeline) -> Result:
     contents: dict[str, Artifact | Path] = {
         name: findings / name for name in (REPORT_FILE, PAGE_FILE)
     }
-    if failed := [gate for gate in findings.read_json(REPORT_FILE)["gates"] if not gate["passed"]]:
+    found = findings.read_json(REPORT_FILE)
+    if failed := [gate for gate in found["gates"] if not gate["passed"]]:
         folder = publish_failure(contents, sources=steps.sources)
         reasons = "".join(f"  {gate['name']}: {gate['sentence']}\n" for gate in failed)
         raise CheckError(
             f"The build failed its gates, so no bundle was written or replaced.\n{reasons}"
-            f"See why in {folder / PAGE_FILE}"
+            f"{found['verdict']}\nSee why in {folder / PAGE_FILE}"
         )
 
     contents |= steps.golden.contents()
@@ -77,7 +78,7 @@ def submit_model_steps(
 ) -> ModelSteps:
     """Submit every step up to the report. Waits only for the import, which decides the wiring."""
     source = Source.of(*check_buildable(pipeline))
-    importing = model.import_model.submit(source, pipeline.input_shapes)
+    importing = model.import_model.submit(source, pipeline.input_shapes, pipeline.outputs)
     prepared = submit_data_steps(pipeline) if pipeline.data else None
     sources = {"model": source, **(prepared.sources if prepared else {})}
     imported = importing.result()
@@ -99,13 +100,17 @@ def submit_model_steps(
         final = model.quantize_model.submit(imported, calibration, pipeline.quantization)
     overflow: Pending = model.check_overflow.submit(final) if wants_int8 else None
     exported = model.export_model.submit(final) if wants_int8 else None
-    golden = submit_golden_steps(pipeline, final, prepared, exported)
+    shipped = final
+    if pipeline.task == "anomaly":
+        normal = pipeline.data.normal if pipeline.data else None
+        shipped = model.add_anomaly_score.submit(final, calibration, normal)
+    golden = submit_golden_steps(pipeline, shipped, prepared, exported)
 
     name, host = pipeline.name, host_of(pipeline)
     parts: Pending = prepared and (prepared.dataset, prepared.split, prepared.transform)
     raw: Pending = (parts[0], parts[2]) if pipeline.raw_input else ()
     compiled: dict[str, Pending] = {
-        spec.name: compilation.compile_model.submit(final, spec, name, *raw)
+        spec.name: compilation.compile_model.submit(shipped, spec, name, *raw)
         for spec in pipeline.targets
     }
     vectors: Pending = golden.vectors
@@ -122,9 +127,17 @@ def submit_model_steps(
     if calibration:
         samples = evaluation.Samples(calibration, parts, evaluate_on)
         on_host: Pending = compiled.get("host")
-        on_host = on_host or compilation.compile_model.submit(final, host, name, *raw)
+        on_host = on_host or compilation.compile_model.submit(shipped, host, name, *raw)
         scores = evaluation.evaluate_model.submit(
-            imported, final, on_host, samples, pipeline.task, name, host
+            imported,
+            shipped,
+            on_host,
+            samples,
+            pipeline.task,
+            name,
+            host,
+            pipeline.head,
+            pipeline.class_axis,
         )
         diagnosis = evaluation.diagnose_model.submit(final, samples) if quantizes else None
 
@@ -138,8 +151,9 @@ def submit_model_steps(
         calibration=calibration,
     )
     chosen = prepared.chosen if prepared else None
-    speakers: list[Pending] = [imported, *(parts or ()), chosen, calibration, final, vectors]
+    speakers: list[Pending] = [imported, *(parts or ()), chosen, calibration, final, shipped]
     speakers += [
+        vectors,
         *golden.formats.values(),
         *compiled.values(),
         *verified.values(),

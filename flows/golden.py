@@ -77,7 +77,8 @@ def golden(pipeline: Pipeline) -> Result:
         data = submit_data_steps(pipeline.model_copy(update={"calibration": drawn}))
         calibration = data.calibration
         sources |= data.sources
-    spec = pipeline.golden.model_copy(update={"formats": (), "nxp_digits": 2})
+    outputs = pipeline.golden.outputs or pipeline.outputs
+    spec = pipeline.golden.model_copy(update={"formats": (), "nxp_digits": 2, "outputs": outputs})
     vectors = tasks.record_golden_vectors.submit(
         sources["model"], spec, pipeline.input_shapes, calibration, pipeline.seed
     )

@@ -22,12 +22,19 @@ from tinykiln.tasks.golden import (
     record_golden_vectors,
     write_golden_format,
 )
-from tinykiln.tasks.model import check_overflow, export_model, import_model, quantize_model
+from tinykiln.tasks.model import (
+    add_anomaly_score,
+    check_overflow,
+    export_model,
+    import_model,
+    quantize_model,
+)
 
 __all__ = [
     "Artifact",
     "Samples",
     "Source",
+    "add_anomaly_score",
     "add_raw_vectors",
     "cached_task",
     "check_overflow",

@@ -5,7 +5,7 @@ from tinykiln.config.base import Task
 from tinykiln.config.targets import ExternalCompilerSpec, TargetSpec
 from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, current_store
-from tinykiln.tasks.model import graph_of, inputs_of
+from tinykiln.tasks.model import anomaly_of, graph_of, inputs_of
 
 LIBRARY_FOLDER = "library"
 LAYOUT_FILE = "layout.json"
@@ -34,7 +34,8 @@ def compile_model(
         source = DatasetFacts.model_validate(dataset.read_json(FACTS_FILE)).source_inputs
         fitted = load_transform(transform / TRANSFORM_FILE)
         raw = raw_inputs(fitted, source, inputs_of(model), target)
-    program = generate(graph_of(model), name, core_of(target).isa, target.optimize, raw)
+    isa = core_of(target).isa
+    program = generate(graph_of(model), name, isa, target.optimize, raw, anomaly_of(model))
     with current_store().create() as draft:
         footprint = build_library(program, name, target, draft.path / LIBRARY_FOLDER)
         (draft.path / FACTS_FILE).write_text(footprint.model_dump_json(), "utf-8")

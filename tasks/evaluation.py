@@ -7,19 +7,22 @@ from typing import TYPE_CHECKING, Literal
 from tinykiln.base.errors import InputError
 from tinykiln.base.filenames import FACTS_FILE
 from tinykiln.base.notices import warn
-from tinykiln.config.base import Task
+from tinykiln.config.base import HeadKind, Task
 from tinykiln.config.data import SplitName
 from tinykiln.config.targets import TargetSpec
 from tinykiln.preflight import HOST
 from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, current_store
 from tinykiln.tasks.compilation import LIBRARY_FOLDER
-from tinykiln.tasks.model import REFERENCE_FILE, graph_of, inputs_of, is_quantized
+from tinykiln.tasks.model import REFERENCE_FILE, anomaly_of, graph_of, inputs_of, is_quantized
 
 if TYPE_CHECKING:
     from tinykiln.data.dataset.canonical import Batch
+    from tinykiln.ir import Array
 
 _BATCH_VALUES = 1 << 22
+_WATCHED_SAMPLES = 512
+"""A smaller test set is topped up from the calibration set, to look for a collapse in."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Samples:
         choices: tuple[SplitName, ...] = (self.split, "val", "train")
         return next(name for name in choices if counts[name])
 
+    def class_names(self) -> list[str]:
+        facts = self.data[0].read_json(FACTS_FILE) if self.data else {}
+        return list((facts.get("label_maps") or {}).get("names") or facts.get("class_names", ()))
+
     def batches(self, model: Artifact, batch_size: int = 128) -> Iterator["Batch"]:
         from tinykiln.data.batches import calibration_batches, split_batches
 
@@ -59,10 +66,13 @@ def evaluate_model(
     task: Task = "classification",
     name: str = "model",
     host: TargetSpec = HOST,
+    head: HeadKind | None = None,
+    class_axis: Literal["first", "last"] | None = None,
 ) -> Artifact:
     """Score `model`, by its C as `compiled` for `host`, beside the float model `imported`."""
     from tinykiln.data.axes import fit_targets
-    from tinykiln.evaluate import Scorer
+    from tinykiln.data.batches import calibration_batches
+    from tinykiln.evaluate import Scorer, output_forms
     from tinykiln.execute import run_float
     from tinykiln.targets import Runner
 
@@ -72,24 +82,40 @@ def evaluate_model(
             f"The test split is empty, so accuracy is measured on the {source} split and may "
             "flatter the model. Give test data with --test-data or `split.test`."
         )
-    graph = graph_of(model)
+    graph, takes, anomaly = graph_of(model), inputs_of(model), anomaly_of(model)
     exact = None if is_quantized(imported) else graph_of(imported)
-    class_names = samples.data[0].read_json(FACTS_FILE)["class_names"] if samples.data else []
-    scorer = Scorer(task, class_names)
+    scored, forms = graph.scored_output, output_forms(graph)
+    scorer = Scorer(task, samples.class_names(), forms, scored, head, class_axis, anomaly)
     # Forecasts are cut as [channels, steps], while other targets stay as the source has them.
-    steps_first = task == "forecasting" and inputs_of(model).layout == "channels_last"
+    steps_first = task == "forecasting" and takes.layout == "channels_last"
     sample_values = sum(graph.tensors[port.tensor].size for port in (*graph.inputs, *graph.outputs))
+    batch_size = min(max(_BATCH_VALUES // sample_values, 1), 256)
+
+    def run_source(batch: "Batch") -> "list[Array]":
+        assert exact is not None
+        return exact.decode_outputs(run_float(exact, exact.encode_inputs(batch.inputs)))
+
+    def run_c(batch: "Batch") -> "list[Array]":
+        return graph.decode_outputs(runner.run(graph.encode_inputs(batch.inputs)))
+
+    def labels(batch: "Batch") -> "Array | None":
+        if batch.labels is None:
+            return None
+        return fit_targets(batch.labels, forms[scored].shape, channels_last=steps_first)
+
     with current_store().scratch() as work:
-        runner = Runner(compiled / LIBRARY_FOLDER, name, host, work)
-        for batch in samples.batches(model, min(max(_BATCH_VALUES // sample_values, 1), 256)):
-            shipped = graph.decode_outputs(runner.run(graph.encode_inputs(batch.inputs)))
-            expected = None
-            if exact is not None:
-                expected = exact.decode_outputs(run_float(exact, exact.encode_inputs(batch.inputs)))
-            labels = batch.labels
-            if labels is not None:
-                labels = fit_targets(labels, graph.outputs[0].shape, channels_last=steps_first)
-            scorer.add(expected, shipped, labels, batch.inputs)
+        runner, seen = Runner(compiled / LIBRARY_FOLDER, name, host, work), 0
+        for batch in samples.batches(model, batch_size):
+            scores = runner.anomaly_scores(batch.inputs) if anomaly else None
+            expected = run_source(batch) if exact else None
+            scorer.add(expected, run_c(batch), labels(batch), batch.inputs, scores)
+            seen += len(batch.inputs[0])
+        if exact and source in ("test", "val"):
+            for batch in calibration_batches(samples.calibration.path, takes, batch_size):
+                if seen >= _WATCHED_SAMPLES:
+                    break
+                scorer.watch(run_source(batch), run_c(batch), labels(batch), batch.inputs)
+                seen += len(batch.inputs[0])
     facts = {"on": source, "scores": scorer.result().model_dump(mode="json")}
     return current_store().put_json(FACTS_FILE, facts)
 

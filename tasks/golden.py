@@ -10,7 +10,7 @@ from tinykiln.config.golden import VECTORS_FILE, GoldenFormat, GoldenSpec
 from tinykiln.config.targets import TiSpec
 from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, Source, current_store
-from tinykiln.tasks.model import graph_of, inputs_of
+from tinykiln.tasks.model import anomaly_of, graph_of, inputs_of
 
 
 @cached_task
@@ -23,7 +23,7 @@ def create_golden_vectors(
 
     batches = calibration_batches(calibration.path, inputs_of(model)) if calibration else ()
     labelled = ((batch.inputs, batch.labels) for batch in batches)
-    vectors = select_vectors(graph_of(model), labelled, spec, seed, task)
+    vectors = select_vectors(graph_of(model), labelled, spec, seed, task, anomaly_of(model))
     with current_store().create() as draft:
         vectors.save(draft.path / VECTORS_FILE)
     return draft.artifact

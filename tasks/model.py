@@ -1,6 +1,7 @@
 """From the user's model file to the int8 graph and its exports."""
 
 import json
+import shutil
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,20 +12,27 @@ from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, Source, current_store
 
 if TYPE_CHECKING:
+    from tinykiln.evaluate import AnomalyScore
     from tinykiln.ir import Graph
 
 GRAPH_FILE = "graph.npz"
 REFERENCE_FILE = "reference.npz"
+ANOMALY_FILE = "anomaly.json"
 
 
 @cached_task
 def import_model(
-    source: Source, input_shapes: Mapping[str, Sequence[int]] | None = None
+    source: Source,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    outputs: Sequence[str] = (),
 ) -> Artifact:
-    """Read an ONNX, TFLite or .pt2 file into a fused, channels-last graph."""
+    """Read an ONNX, TFLite or .pt2 file into a fused, channels-last graph.
+
+    With `outputs`, only those tensors are kept, and what they need.
+    """
     from tinykiln.formats import read_model
 
-    return _store_graph(read_model(source.path, input_shapes))
+    return _store_graph(read_model(source.path, input_shapes, outputs))
 
 
 @cached_task
@@ -40,6 +48,35 @@ def quantize_model(model: Artifact, calibration: Artifact, spec: QuantizationSpe
         spec,
     )
     return _store_graph(quantized.graph, takes, quantized.reference)
+
+
+@cached_task
+def add_anomaly_score(
+    model: Artifact, calibration: Artifact | None = None, normal: str | None = None
+) -> Artifact:
+    """The same model, with a score that its C offers and a threshold from the normal samples."""
+    from tinykiln.data.batches import calibration_batches
+    from tinykiln.evaluate import fit_anomaly_score
+
+    facts = calibration.read_json(FACTS_FILE) if calibration else {}
+    real = [calibration.path] if calibration and not facts["random"] else []
+    score = fit_anomaly_score(
+        graph_of(model),
+        lambda: (
+            (batch.inputs, batch.labels)
+            for path in real
+            for batch in calibration_batches(path, inputs_of(model))
+        ),
+        facts.get("class_names", ()),
+        normal,
+    )
+    with current_store().create() as draft:
+        for name in (GRAPH_FILE, REFERENCE_FILE, FACTS_FILE):
+            if (model / name).exists():
+                shutil.copyfile(model / name, draft.path / name)
+        if score:
+            (draft.path / ANOMALY_FILE).write_text(score.model_dump_json(), "utf-8")
+    return draft.artifact
 
 
 @cached_task
@@ -68,6 +105,13 @@ def graph_of(model: Artifact, file: str = GRAPH_FILE) -> "Graph":
     from tinykiln.formats.native import load_graph
 
     return load_graph(model / file)
+
+
+def anomaly_of(model: Artifact) -> "AnomalyScore | None":
+    from tinykiln.evaluate import AnomalyScore
+
+    exists = (model / ANOMALY_FILE).exists()
+    return AnomalyScore.model_validate(model.read_json(ANOMALY_FILE)) if exists else None
 
 
 def inputs_of(model: Artifact) -> ModelInputs:

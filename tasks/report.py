@@ -8,7 +8,7 @@ from tinykiln.base.filenames import FACTS_FILE, PAGE_FILE, REPORT_FILE
 from tinykiln.config.gates import GatesSpec
 from tinykiln.config.targets import TargetSpec
 from tinykiln.runtime.caching import cached_task
-from tinykiln.runtime.display import markdown_table
+from tinykiln.runtime.display import escape, markdown_table
 from tinykiln.runtime.keys import versions
 from tinykiln.store import Artifact, current_store
 from tinykiln.tasks.compilation import LAYOUT_FILE
@@ -48,9 +48,9 @@ def create_report(
     from tinykiln.quantize import Diagnosis
     from tinykiln.report import parts, tables
     from tinykiln.report.facts import Provenance, Report
+    from tinykiln.report.judging import judge
     from tinykiln.report.outline import outline
     from tinykiln.report.page import render_page
-    from tinykiln.report.verdict import judge
     from tinykiln.targets import Footprint, Verification
 
     model = outline(graph_of(findings.model))
@@ -70,7 +70,7 @@ def create_report(
         inputs=model.inputs,
         outputs=model.outputs,
         raw_input=settings["raw_input"],
-        layers=parts.with_noise(model.layers, diagnosis) if diagnosis else model.layers,
+        layers=parts.with_noise(model, diagnosis) if diagnosis else model.layers,
         costliest_layers=diagnosis.costliest if diagnosis else [],
         overflow=_facts(findings.overflow),
         targets=[
@@ -90,7 +90,8 @@ def create_report(
     )
     report = judge(report, gates)
     overview = tables.overview(report)
-    shown = "\n\n".join(f"## {title}\n\n{markdown_table(rows)}" for title, rows in overview.items())
+    sections = [f"## {title}\n\n{markdown_table(rows)}" for title, rows in overview.items()]
+    shown = "\n\n".join([f"**{escape(report.verdict)}**", *sections])
     with current_store().create() as draft:
         (draft.path / REPORT_FILE).write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         (draft.path / PAGE_FILE).write_text(render_page(report), "utf-8")

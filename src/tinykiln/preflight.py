@@ -71,6 +71,11 @@ def check_buildable(pipeline: Pipeline) -> list[Path]:
             "There is preprocessing, but no data to apply it to. Give a dataset with --data, or "
             "remove `preprocess` and `transform` to calibrate on random inputs."
         )
+    if pipeline.gates.min_accuracy is not None and not pipeline.data:
+        raise InputError(
+            "Cannot check gates.min_accuracy: it needs labelled data. Give a dataset with --data, "
+            "or remove the gate."
+        )
     counting = [spec for spec in pipeline.targets if spec.run or core_of(spec).board]
     if pipeline.gates.max_instructions and not counting:
         raise InputError(

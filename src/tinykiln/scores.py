@@ -5,8 +5,64 @@ from typing import Literal
 from pydantic import BaseModel
 
 MAX_SILENT_DROP = 0.02
+# A drop is a difference of two ratios, so one that equals its limit can exceed it in the last bit.
+ROUNDING = 1e-12
 
-Metric = Literal["top-1", "rmse", "auc", "agreement", "sqnr"]
+Metric = Literal["top-1", "mean-iou", "f1", "rmse", "auc", "agreement", "sqnr"]
+Kind = Literal["classes", "cells", "labels", "values"]
+
+POINTS: dict[Metric, str] = {
+    "top-1": "of accuracy against the float model",
+    "mean-iou": "of mean IoU against the float model",
+    "f1": "of mean F1 against the float model",
+    "auc": "of AUC against the float model",
+    "rmse": "of R² against the float model",
+    "agreement": "of agreement with the float model",
+    "sqnr": "of the float outputs' power as noise",
+}
+UNLABELLED = (-1, 255)
+"""What segmentation datasets put in a cell that has no class."""
+
+
+class DecidingDrop(BaseModel, frozen=True):
+    """The figure that says whether the model as a whole has collapsed."""
+
+    measured: float
+    limit: float
+    """Two points, or what sampling noise explains if that is more."""
+    of: str
+    """What the points are of."""
+
+    @property
+    def excess(self) -> float:
+        return self.measured - self.limit - ROUNDING
+
+
+class OutputScore(BaseModel, frozen=True):
+    """How the worst part of one output fares against the float model."""
+
+    name: str
+    kind: Kind
+    sqnr_db: float
+    loss: float
+    """The share of that part's variance, or of its decisions, that is surely lost."""
+    limit: float
+    where: str
+    """The parts that lose more than `limit`, or else the worst."""
+    finding: str
+    """The same as a sentence, with advice where there is a collapse."""
+
+
+class ClassScore(BaseModel, frozen=True):
+    """One class of a grid, or one of several labels."""
+
+    name: str
+    count: int
+    """How often the labels have it."""
+    float_iou: float | None = None
+    int8_iou: float | None = None
+    float_f1: float | None = None
+    int8_f1: float | None = None
 
 
 class Scores(BaseModel, frozen=True):
@@ -15,18 +71,33 @@ class Scores(BaseModel, frozen=True):
     samples: int
     metric: Metric
     """Without labels: `agreement` for classification, and `sqnr` for the other tasks."""
+    output: str | None = None
+    """The output that the metric comes from."""
+    head: Kind | None = None
+    assumed: str | None = None
+    """What was taken for granted of that output, and the key that changes it."""
     float_value: float | None = None
     int8_value: float | None = None
+    accuracy: float | None = None
+    """The C's figure in the terms of `drop`: R² for `rmse`. None without labels."""
     drop: float | None = None
-    """The loss in top-1, AUC or agreement; in R² for `rmse`; the noise's share for `sqnr`."""
+    """The loss in the metric; in R² for `rmse`; the noise's share for `sqnr`."""
     drop_beyond_noise: bool = False
+    deciding_drop: DecidingDrop | None = None
+    outputs: list[OutputScore] = []
     collapsed: bool = False
-    """The drop is over two points and not sampling noise, which fails a build with no gate."""
+    """`deciding_drop` or an output is over its limit, which fails a build with no gate."""
     near_chance: bool = False
     sqnr_db: float | None = None
     agreement: float | None = None
-    """The share of samples on which float and int8 choose the same class."""
+    """The share of decisions on which float and int8 choose the same."""
     class_names: list[str] = []
     float_confusion: list[list[int]] | None = None
     int8_confusion: list[list[int]] | None = None
     """Rows are labels, columns predictions. None above 100 classes."""
+    by_class: list[ClassScore] = []
+    normal_class: str | None = None
+    anomaly_threshold: float | None = None
+    anomalies_caught: float | None = None
+    false_alarms: float | None = None
+    """The shares of anomalous and of normal samples that the C scores above the threshold."""

@@ -181,13 +181,10 @@ def test_a_large_output_does_not_hide_the_collapse_of_a_small_one():
     assert scorer.result().collapsed
 
 
-def test_variation_that_is_lost_beside_a_large_mean_draws_a_warning():
+def test_variation_that_is_lost_beside_a_large_mean_is_a_collapse():
     floats = 1000 + np.random.default_rng(9).normal(size=(100, 1))
-    with collecting_warnings() as warnings:
-        score("regression", floats, floats + 0.1, None)
-        assert not warnings
-        assert not score("regression", floats, np.round(floats / 8) * 8, None).collapsed
-    assert "hardly follows" in warnings[0]
+    assert not score("regression", floats, floats + 0.1, None).collapsed
+    assert score("regression", floats, np.round(floats / 8) * 8, None).collapsed
 
 
 def test_a_large_drop_on_too_few_samples_draws_a_warning():

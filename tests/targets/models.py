@@ -41,8 +41,8 @@ def two_in_two_out():
     return with_random_grids(builder.finish(scores, total), rng)
 
 
-def vectors_of(graph, samples=4):
-    return golden.select_vectors(graph, [], GoldenSpec(samples=samples), seed=0)
+def vectors_of(graph, samples=4, anomaly=None):
+    return golden.select_vectors(graph, [], GoldenSpec(samples=samples), seed=0, anomaly=anomaly)
 
 
 @dataclass
@@ -61,11 +61,13 @@ class Built:
         return targets.verify(self.folder, "net", spec, self.vectors, self.self_test)
 
 
-def build(graph, target, folder, raw_input=None):
+def build(graph, target, folder, raw_input=None, anomaly=None):
     spec = spec_for(target)
-    program = codegen.generate(graph, "net", targets.core_of(spec).isa, spec.optimize, raw_input)
+    program = codegen.generate(
+        graph, "net", targets.core_of(spec).isa, spec.optimize, raw_input, anomaly
+    )
     footprint = targets.build_library(program, "net", spec, folder / "library")
-    vectors = vectors_of(graph)
+    vectors = vectors_of(graph, anomaly=anomaly)
     golden.write_format("c", vectors, golden.FormatContext("net"), folder / "c")
     return Built(folder / "library", spec, vectors, footprint)
 

@@ -33,11 +33,14 @@ def show_result(flow: str, result: "Result") -> None:
 def show_folder(flow: str, folder: Path) -> None:
     summaries = {"prepare": _prepared, "build": _bundle, "golden": _golden, "sweep": _sweep}
     try:
-        tables = summaries[flow](folder)
+        parts = summaries[flow](folder)
     except (KeyError, TypeError, ValueError):
         raise damaged_report(folder) from None
-    for rows in tables:
-        show_rows(rows)
+    for part in parts:
+        if isinstance(part, str):
+            terminal.show(f"{part}\n")
+        else:
+            show_rows(part)
 
 
 def show_rows(rows: Rows) -> None:
@@ -46,12 +49,18 @@ def show_rows(rows: Rows) -> None:
         terminal.show()
 
 
-def _bundle(folder: Path) -> list[Rows]:
+def _bundle(folder: Path) -> Sequence[Rows | str]:
     from tinykiln.report import tables
     from tinykiln.report.facts import Report
+    from tinykiln.report.verdict import verdict_line
 
     report = Report.model_validate(read_report(folder))
-    return [tables.accuracy_rows(report), tables.target_rows(report)]
+    return [
+        tables.accuracy_rows(report),
+        tables.class_score_rows(report),
+        tables.target_rows(report),
+        verdict_line(report),
+    ]
 
 
 def _prepared(folder: Path) -> list[Rows]:

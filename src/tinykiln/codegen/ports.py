@@ -1,6 +1,7 @@
 """The C that moves values between the caller's float arrays and the arena."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,16 +26,18 @@ class RawInput:
     channels_last: bool = False
 
 
-def raw_input_loops(
+def define_preprocessing(
     graph: Graph, raw_input: Sequence[RawInput], definitions: Definitions
 ) -> list[str]:
-    loops = []
-    for index, (port, raw) in enumerate(zip(graph.inputs, raw_input, strict=True)):
-        tensor = graph.tensors[port.tensor]
-        fields = _preprocessing_fields(raw, tensor.size)
-        address = definitions.struct("tk_preprocess_params", f"tk_raw_{index}", fields)
-        loops.append(input_loops(port, tensor, address))
-    return loops
+    """The address of each input's parameters."""
+    return [
+        definitions.struct(
+            "tk_preprocess_params",
+            f"tk_raw_{index}",
+            _preprocessing_fields(raw, graph.tensors[port.tensor].size),
+        )
+        for index, (port, raw) in enumerate(zip(graph.inputs, raw_input, strict=True))
+    ]
 
 
 def _preprocessing_fields(raw: RawInput, size: int) -> dict[str, object]:
@@ -50,25 +53,41 @@ def _preprocessing_fields(raw: RawInput, size: int) -> dict[str, object]:
     }
 
 
+def macro_names(ports: Sequence[Port]) -> list[str]:
+    """The ports' names as parts of C names, all different."""
+    names = [re.sub(r"[^A-Z0-9]+", "_", port.name[:80].upper()).strip("_") for port in ports]
+    names = [name or str(index) for index, name in enumerate(names)]
+    while len(set(names)) < len(names):
+        names = [f"{n}_{index}" if names.count(n) > 1 else n for index, n in enumerate(names)]
+    return names
+
+
 def input_loops(port: Port, tensor: Tensor, preprocessing: str | None = None) -> str:
-    loops, index = _walk(port)
-    value = (
-        f"tk_preprocess({preprocessing}, values, {index})" if preprocessing else f"values[{index}]"
-    )
+    loops, index = walk(port)
+    value = read_value("values", index, preprocessing)
     if tensor.grid is not None:
         value = f"tk_quantize({value}, {number(tensor.grid.scale)}, {tensor.grid.zero_point})"
-    return _nest([*loops, f"*tensor++ = {value};"])
+    return nest([*loops, f"*tensor++ = {value};"])
 
 
 def output_loops(port: Port, tensor: Tensor) -> str:
-    loops, index = _walk(port)
-    value = "*tensor++"
-    if tensor.grid is not None:
-        value = f"tk_dequantize({value}, {number(tensor.grid.scale)}, {tensor.grid.zero_point})"
-    return _nest([*loops, f"values[{index}] = {value};"])
+    loops, index = walk(port)
+    return nest([*loops, f"values[{index}] = {as_float('*tensor++', tensor)};"])
 
 
-def _walk(port: Port) -> tuple[list[str], str]:
+def read_value(array: str, index: str, preprocessing: str | None) -> str:
+    if preprocessing:
+        return f"tk_preprocess({preprocessing}, {array}, {index})"
+    return f"{array}[{index}]"
+
+
+def as_float(element: str, tensor: Tensor) -> str:
+    if tensor.grid is None:
+        return element
+    return f"tk_dequantize({element}, {number(tensor.grid.scale)}, {tensor.grid.zero_point})"
+
+
+def walk(port: Port) -> tuple[list[str], str]:
     """Loops that visit the tensor's elements in order, and each one's index in the source."""
     axes: list[tuple[int, int]] = []
     for axis in port.order:
@@ -82,5 +101,5 @@ def _walk(port: Port) -> tuple[list[str], str]:
     return loops, " + ".join(terms) or "0"
 
 
-def _nest(lines: list[str]) -> str:
+def nest(lines: list[str]) -> str:
     return "\n".join("    " * depth + line for depth, line in enumerate(lines))

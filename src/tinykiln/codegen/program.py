@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tinykiln.base.errors import InputError
 from tinykiln.codegen import ports
+from tinykiln.codegen.anomaly_score import score_statements
 from tinykiln.codegen.c_text import C_TYPES, Definitions, templates
 from tinykiln.codegen.kernel import Isa, Kernel, Optimize
 from tinykiln.codegen.layout import LayerLayout, Layout, describe_layout
@@ -14,6 +15,7 @@ from tinykiln.codegen.memory import MemoryPlan, plan_memory
 from tinykiln.codegen.memory_check import check_plan
 from tinykiln.codegen.selection import choose_kernel
 from tinykiln.config.names import check_name
+from tinykiln.evaluate import AnomalyScore
 from tinykiln.ir import Graph
 
 HERE = Path(__file__).parent
@@ -34,8 +36,10 @@ def generate(
     isa: Isa,
     optimize: Optimize = "speed",
     raw_input: Sequence[ports.RawInput] | None = None,
+    anomaly: AnomalyScore | None = None,
 ) -> Program:
-    """`name` prefixes the C names. `raw_input`, one for each input, adds `<name>_set_raw_input`."""
+    """`name` prefixes the C names. `raw_input`, one for each input, adds `<name>_set_raw_input`,
+    and `anomaly` adds `<name>_anomaly_score`."""
     check_name(name)
     kernels = [
         None
@@ -55,10 +59,19 @@ def generate(
     layers = [
         _layer(graph, plan, index, kernel, definitions) for index, kernel in enumerate(kernels)
     ]
-    raw_loops = ports.raw_input_loops(graph, raw_input, definitions) if raw_input else []
+    raw = ports.define_preprocessing(graph, raw_input, definitions) if raw_input else []
+    raw_loops = [
+        ports.input_loops(port, graph.tensors[port.tensor], address)
+        for port, address in zip(graph.inputs, raw, strict=False)
+    ]
+    # By the prefix of the function's name.
+    scores = {"": score_statements(graph, anomaly)} if anomaly else {}
+    if anomaly and raw:
+        scores["raw_"] = score_statements(graph, anomaly, raw)
 
     layout = describe_layout(graph, plan, [layer.layout for layer in layers])
     headers = ["tk_model.h", *sorted({f"tk_{k.call.kernel}.h" for k in kernels if k is not None})]
+    headers += ["tk_anomaly.h"] if anomaly else []
     kernel_files = _with_includes(headers)
     context = {
         "name": name,
@@ -71,6 +84,8 @@ def generate(
         "ports": ports,
         "raw_definitions": definitions.take()[0],
         "raw_loops": raw_loops,
+        "anomaly": anomaly,
+        "scores": scores,
         "needs_libm": any("<math.h>" in text for text in kernel_files.values()),
     }
     files = {

@@ -1,75 +1,70 @@
 """How close the int8 outputs stay to the float ones, which judges a model that has no labels."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from tinykiln.evaluate import metrics
-from tinykiln.evaluate.noise import Spread
+from tinykiln.evaluate.forms import OutputForm, as_rows
+from tinykiln.evaluate.heads import Head
 from tinykiln.ir import Array
-from tinykiln.scores import MAX_SILENT_DROP
+from tinykiln.scores import POINTS, DecidingDrop
 
-PROBABILITY_STEPS = 256
-"""Sigmoid and softmax give multiples of 1/256, however small their values are."""
 LEAST_PROBABILITY_POWER = 0.25
-"""So their noise is measured against a probability of at least a half."""
-SUM_TOLERANCE = 1e-3
+"""A probability's steps do not shrink with it, so its noise is measured against at least a half."""
 
 
 class Likeness:
-    """Of one output. Keeps a few sums for each sample."""
+    """Of one output's values. Keeps two sums for each sample."""
 
-    def __init__(self) -> None:
-        self._sums: dict[str, list[Array]] = defaultdict(list)
-        self._spread = Spread()
-        self._width = 0
-        self._on_probability_grid = self._is_distribution = True
+    def __init__(self, form: OutputForm) -> None:
+        self._least = LEAST_PROBABILITY_POWER if form.probabilities.all() else 0.0
+        self._signal: list[Array] = []
+        self._noise: list[Array] = []
 
     def add(self, exact: Array, approximate: Array) -> None:
-        """Both are [samples, values]."""
-        self._width = exact.shape[1]
-        self._spread.add(exact)
-        errors = exact - approximate
-        self._sums["signal"].append(np.square(exact).sum(axis=1))
-        self._sums["noise"].append(np.square(errors).sum(axis=1))
-        self._sums["contrast"].append(exact.var(axis=1))
-        self._sums["contrast noise"].append(errors.var(axis=1))
-
-        in_range = exact.min() >= 0 and exact.max() <= 1
-        self._on_probability_grid &= bool(
-            in_range and not (approximate * PROBABILITY_STEPS % 1).any()
-        )
-        chances = np.exp(exact) if exact.max() <= 0 else exact
-        self._is_distribution &= bool(
-            chances.min() >= 0 and np.abs(chances.sum(axis=1) - 1).max() < SUM_TOLERANCE
-        )
-        chosen = chances[np.arange(len(chances)), approximate.argmax(axis=1)]
-        self._sums["regret"].append(chances.max(axis=1) - chosen)
+        self._signal.append(np.square(as_rows(exact)).sum(axis=1))
+        self._noise.append(np.square(as_rows(exact) - as_rows(approximate)).sum(axis=1))
 
     def noise_shares(self) -> Array:
         """Each sample's noise, as a share of the output's mean power."""
-        least = LEAST_PROBABILITY_POWER if self._on_probability_grid else 0.0
-        return _shares(self._all("noise"), max(self._all("signal").mean(), least))
+        power = max(np.concatenate(self._signal).mean(), self._least)
+        return _shares(np.concatenate(self._noise), power)
 
-    def loses_classes(self) -> bool:
-        """Whether the noise changes the class in more than near-ties."""
-        if self._width == 1:
-            losses = self.noise_shares()
-        elif self._is_distribution:
-            # The accuracy that is lost, by the float model's own odds.
-            losses = self._all("regret")
+
+class Agreement:
+    """Of one output's decisions. Keeps a few means for each sample."""
+
+    def __init__(self, head: Head) -> None:
+        self._head = head
+        self._changed: list[Array] = []
+        self._harm: list[Array] = []
+        self._contrast: list[Array] = []
+
+    def add(self, exact: Array, approximate: Array) -> None:
+        exact, approximate = self._head.scores(exact), self._head.scores(approximate)
+        chosen = approximate.argmax(axis=-1, keepdims=True)
+        self._changed.append((exact.argmax(axis=-1) != chosen[..., 0]).mean(axis=1))
+        if self._head.are_odds:
+            regret = exact.max(axis=-1) - np.take_along_axis(exact, chosen, -1)[..., 0]
+            self._harm.append(regret.mean(axis=1))
         else:
             # What all logits share says nothing about the class, and must not hide the noise.
-            losses = _shares(self._all("contrast noise"), self._all("contrast").mean())
-        return bool(losses.mean() > MAX_SILENT_DROP) and metrics.is_error_beyond_noise(losses)
+            self._harm.append((exact - approximate).var(axis=-1).mean(axis=1))
+            self._contrast.append(exact.var(axis=-1).mean(axis=1))
 
     @property
-    def share_of_variation(self) -> float:
-        """The noise, as a share of the output's variance from one sample to the next."""
-        return float(self._all("noise").mean()) / self._width / self._spread.variance
+    def changed(self) -> Array:
+        """Each sample's share of decisions that differ."""
+        return np.concatenate(self._changed)
 
-    def _all(self, name: str) -> Array:
-        return np.concatenate(self._sums[name])
+    def deciding_drop(self) -> DecidingDrop:
+        """Near-ties flip without harm, so a collapse must show in both of two figures."""
+        harm, of = np.concatenate(self._harm), "of accuracy, by the float model's own odds"
+        if self._contrast:
+            harm = _shares(harm, np.concatenate(self._contrast).mean())
+            of = "of the power of the logits' differences as noise"
+        changed = metrics.drop_of(self.changed, POINTS["agreement"])
+        harmed = metrics.drop_of_errors(harm, of)
+        return harmed if harmed.excess <= 0 < changed.excess else changed
 
 
 def _shares(noise: Array, power: float) -> Array:

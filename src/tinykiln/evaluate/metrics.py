@@ -1,16 +1,21 @@
 """Each task's metric, and a paired test of whether int8 is really worse than float."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from tinykiln.ir import Array
-from tinykiln.scores import MAX_SILENT_DROP
+from tinykiln.scores import MAX_SILENT_DROP, POINTS, DecidingDrop, Metric
 
 SIGNIFICANCE = 0.01
 """A drop is beyond sampling noise if two equally good models would show it this rarely."""
+NEAR_CHANCE_SKILL = 0.2
+NEAR_CHANCE_R2 = 0.05
+"""R² is the square of a correlation, so it is about the square of that skill."""
 
 
 @dataclass(frozen=True)
@@ -56,26 +61,64 @@ def _share_below(values: Array, others: Array) -> Array:
     return np.asarray(below / (2 * len(others)))
 
 
-def is_beyond_noise(losses: Array) -> bool:
-    """Whether the mean of the samples' losses is significantly above zero.
+def mean_ratios(parts: Array, wholes: Array, skill: float) -> list[Measure]:
+    """Each model's mean over classes of Σ parts / Σ wholes, from [models, samples, classes]."""
+    totals = wholes.sum(axis=1)
+    ratios = parts.sum(axis=1) / totals
+    # Each sample's part in a model's lead over the last one. They add up to that lead exactly.
+    leads = (parts - parts[-1] - ratios[-1] * (wholes - wholes[-1])) / totals[:, None]
+    points = ratios[-1].mean() + parts.shape[1] * leads.mean(axis=2)
+    return [Measure(float(r.mean()), p, skill) for r, p in zip(ratios, points, strict=True)]
+
+
+def compare(metric: Metric, measures: Sequence[Measure]) -> dict[str, Any]:
+    """Fields of `Scores`. `measures` holds the float model's, if there is one, then the C's."""
+    source, shipped = measures[0], measures[-1]
+    is_error = metric == "rmse"
+    found = {
+        "metric": metric,
+        "int8_value": shipped.value,
+        "accuracy": shipped.skill if is_error else shipped.value,
+        "near_chance": source.skill < (NEAR_CHANCE_R2 if is_error else NEAR_CHANCE_SKILL),
+    }
+    if len(measures) == 1:
+        return found
+    losses = source.points - shipped.points
+    deciding = (drop_of_errors if is_error else drop_of)(losses, POINTS[metric])
+    return found | {
+        "float_value": source.value,
+        "drop": float(losses.mean()),
+        "drop_beyond_noise": deciding.excess > 0 or is_beyond_noise(losses),
+        "deciding_drop": deciding,
+    }
+
+
+def sampling_noise(losses: Array) -> float:
+    """The mean loss that chance explains.
 
     This is the test that flips each loss's sign at random, in its normal approximation. For top-1
     it is McNemar's.
     """
-    spread = math.sqrt(np.square(losses).sum())
-    return bool(losses.sum() > NormalDist().inv_cdf(1 - SIGNIFICANCE) * spread)
+    return NormalDist().inv_cdf(1 - SIGNIFICANCE) * math.sqrt(np.square(losses).sum()) / len(losses)
 
 
-def is_error_beyond_noise(losses: Array) -> bool:
-    """`is_beyond_noise` for squared errors, which have no upper bound.
+def is_beyond_noise(losses: Array) -> bool:
+    return bool(losses.mean() > sampling_noise(losses))
 
-    One huge loss would widen the spread until it hid the others. So it is enough that the losses
+
+def drop_of(losses: Array, of: str) -> DecidingDrop:
+    limit = max(MAX_SILENT_DROP, sampling_noise(losses))
+    return DecidingDrop(measured=float(losses.mean()), limit=limit, of=of)
+
+
+def drop_of_errors(losses: Array, of: str) -> DecidingDrop:
+    """`drop_of` for squared errors, which have no upper bound.
+
+    One huge loss would widen the noise until it hid the others. So it is enough that the losses
     make a collapse when no sample counts for more than a wrong answer does in top-1.
     """
-    capped = losses.clip(-1, 1)
-    return is_beyond_noise(losses) or bool(
-        capped.mean() > MAX_SILENT_DROP and is_beyond_noise(capped)
-    )
+    drops = drop_of(losses, of), drop_of(losses.clip(-1, 1), f"{of}, with outliers capped")
+    return max(drops, key=lambda drop: drop.excess)
 
 
 def confusion(predictions: Array, labels: Array, classes: int) -> list[list[int]]:

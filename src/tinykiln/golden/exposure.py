@@ -23,7 +23,7 @@ Flags = tuple[Array, int]
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    first_output: Array
+    scored_output: Array
     flags: Array
     """`[samples, faults]`: whether the fault would change some layer's bytes."""
     worth: Array
@@ -42,7 +42,7 @@ def trace(graph: Graph, inputs: Sequence[Array]) -> Iterator[tuple[Node, Array]]
 def expose(graph: Graph, inputs: Sequence[Array]) -> Exposure:
     values = {port.tensor: batch for port, batch in zip(graph.inputs, inputs, strict=True)}
     last_reader = {name: node for node in graph.nodes for name in node.inputs}
-    wanted = graph.outputs[0].tensor
+    wanted = graph.outputs[graph.scored_output].tensor
     found: list[Flags] = [(np.ones((len(inputs[0]), 1), dtype=bool), 0)]
     for node, value in trace(graph, inputs):
         values[node.output] = value

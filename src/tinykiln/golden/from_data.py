@@ -33,8 +33,12 @@ def with_raw_samples(
     first.inputs[:] = [chain.reorder(x) for chain, x in zip(chains, first.inputs, strict=True)]
     (raw,) = batches.as_float(batches.for_model([first], source, takes))
     done = next(batches.split_batches(dataset, split, transform, "train", takes, _RAW_SAMPLES))
+    anomaly = vectors.description.anomaly
     return dataclasses.replace(
-        vectors, raw_inputs=raw.inputs, raw_results=graph.encode_inputs(done.inputs)
+        vectors,
+        raw_inputs=raw.inputs,
+        raw_results=graph.encode_inputs(done.inputs),
+        raw_anomaly_scores=[anomaly.run(graph, done.inputs)] if anomaly else [],
     )
 
 

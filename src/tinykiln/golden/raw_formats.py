@@ -26,7 +26,8 @@ def write_nxp(vectors: Vectors, context: FormatContext, folder: Path) -> None:
 
 def write_mlperf(vectors: Vectors, context: FormatContext, folder: Path) -> None:
     """A vector without a label gets the model's own answer or, for anomalies, "normal"."""
-    scores = vectors.outputs[0].reshape(len(vectors), -1)
+    scores = vectors.outputs[vectors.description.scored_output].reshape(len(vectors), -1)
+    normal = anomaly.normal_class if (anomaly := vectors.description.anomaly) else 0
     lines = []
     for index, label in enumerate(vectors.labels.tolist()):
         name = f"{index:04}.bin"
@@ -34,7 +35,7 @@ def write_mlperf(vectors: Vectors, context: FormatContext, folder: Path) -> None
         _write_bytes(folder / "expected" / name, vectors.outputs, index)
         if context.task == "anomaly":
             window = (folder / name).stat().st_size
-            lines.append(f"{name},2,{int(label > 0)},{window},{window}\n")
+            lines.append(f"{name},2,{int(label not in (normal, NO_LABEL))},{window},{window}\n")
         else:
             answer = int(scores[index].argmax()) if label == NO_LABEL else label
             lines.append(f"{name},{max(2, scores.shape[1])},{answer}\n")

@@ -9,6 +9,7 @@ import numpy as np
 from tinykiln.base import notices
 from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenSpec
+from tinykiln.evaluate import AnomalyScore
 from tinykiln.golden.exposure import expose, trace
 from tinykiln.golden.vectors import (
     NO_LABEL,
@@ -28,6 +29,8 @@ _GREEDY_CHOICES = 64
 """After this many, little is left to cover, and any sample will do."""
 _SYNTHETIC_MACS = 1 << 28
 """What trying each kind of made-up input may cost: a small model gets more tries."""
+_FAR_BEYOND = 0.5
+"""As a share of an input's range: what the anomaly score must see, though the model cannot."""
 _POOL_SAMPLES = 1024
 _CHUNK_BYTES = 8 << 20
 
@@ -38,7 +41,6 @@ class _Candidate:
     label: int
     predicted: int
     margin: float
-    reconstruction_error: float | None
     flags: Array
     worth: Array
 
@@ -53,23 +55,26 @@ def select_vectors(
     spec: GoldenSpec,
     seed: int,
     task: str = "classification",
+    anomaly: AnomalyScore | None = None,
 ) -> Vectors:
     """Every class, the closest decisions, saturating and random inputs, and their exact results.
 
     Reads `batches` once, in bounded memory; there may be none. Wherever there is a choice, the
-    sample wins that exposes most faults that those before it do not.
+    sample wins that exposes most faults that those before it do not. With `anomaly`, the vectors
+    carry that score.
     """
     input_size = sum(graph.tensors[port.tensor].size for port in graph.inputs)
     check_size(spec.samples, 4 * input_size)
     data: list[_Candidate] = []
+    unfitted = _reconstruction(graph) if task == "anomaly" and anomaly is None else None
     normal_errors: list[float] = []
     classes: set[int] = set()
     for inputs, labels in batches:
-        for sample in _assess(graph, inputs, labels, task):
-            data.append(sample)
-            classes.add(sample.label)
-            if sample.reconstruction_error is not None and sample.label <= 0:
-                normal_errors.append(sample.reconstruction_error)
+        samples = list(_assess(graph, inputs, labels, task))
+        data += samples
+        classes |= {sample.label for sample in samples}
+        if unfitted:
+            normal_errors += [*unfitted.run(graph, inputs)[[s.label <= 0 for s in samples]]]
         if len(data) > _POOL_SAMPLES + 3 * spec.samples:
             data = _prune(data, spec.samples)
     generator = np.random.default_rng(seed)
@@ -77,12 +82,14 @@ def select_vectors(
     tries = int(np.clip(_SYNTHETIC_MACS // max(graph.macs, 256 * input_size), 16, 256))
     count = max(tries, spec.samples - len(data))
 
-    def synthetic(draw: Callable[..., Array]) -> list[_Candidate]:
-        ports = zip(graph.inputs, ranges, strict=True)
-        drawn = [draw(generator, port, count, *limits).astype(np.float32) for port, limits in ports]
+    def synthetic(draw: Callable[..., Array], beyond: float = 0.0) -> list[_Candidate]:
+        drawn = [
+            draw(generator, port, count, low - beyond * (high - low), high + beyond * (high - low))
+            for port, (low, high) in zip(graph.inputs, ranges, strict=True)
+        ]
         return list(_assess(graph, drawn, None, task))
 
-    saturating, random = synthetic(_saturating), synthetic(_random)
+    saturating, random = synthetic(_saturating, _FAR_BEYOND if anomaly else 0), synthetic(_random)
     chosen = _choose(data or [*random, *saturating], saturating, random, spec.samples)
     if missed := classes - {NO_LABEL, *(sample.label for sample in chosen)}:
         count = len(classes - {NO_LABEL})
@@ -90,8 +97,15 @@ def select_vectors(
             f"The {spec.samples} golden vectors leave out {len(missed)} of the {count} classes. "
             f"Set `golden.samples` to {count + 3} or more to have each."
         )
-    threshold = np.mean(normal_errors) + 3 * np.std(normal_errors) if normal_errors else None
-    return _record(graph, chosen, spec, None if threshold is None else float(threshold))
+    fitted = unfitted.with_threshold(graph, normal_errors) if unfitted else anomaly
+    threshold = fitted.threshold if fitted and fitted.kind == "reconstruction" else None
+    return _record(graph, chosen, spec, threshold, anomaly)
+
+
+def _reconstruction(graph: Graph) -> AnomalyScore | None:
+    """TI's format states a threshold, also for an autoencoder whose C has no score."""
+    sizes = [graph.tensors[port.tensor].size for port in (graph.inputs[0], *graph.outputs)]
+    return AnomalyScore(kind="reconstruction") if sizes[1:] == sizes[:1] else None
 
 
 def _chunks(graph: Graph, count: int) -> Iterator[slice]:
@@ -108,8 +122,7 @@ def _assess(
     for chunk in _chunks(graph, len(labels)):
         part = [np.asarray(batch[chunk], dtype=np.float32) for batch in inputs]
         exposure = expose(graph, graph.encode_inputs(part))
-        output = exposure.first_output
-        errors = _reconstruction_errors(graph, part[0], output) if task == "anomaly" else None
+        output = exposure.scored_output
         for row, scores in enumerate(output.reshape(len(output), -1).astype(np.float64)):
             decides = task == "classification" and len(scores) > 1
             yield _Candidate(
@@ -117,17 +130,9 @@ def _assess(
                 int(labels[chunk][row]),
                 int(scores.argmax()) if decides else NO_LABEL,
                 float(np.diff(np.sort(scores)[-2:])[0]) if decides else np.inf,
-                None if errors is None else float(errors[row]),
                 exposure.flags[row].copy(),
                 exposure.worth,
             )
-
-
-def _reconstruction_errors(graph: Graph, x: Array, output: Array) -> Array | None:
-    if x.size != output.size or len(graph.outputs) > 1:
-        return None
-    (y,) = graph.decode_outputs([output])
-    return np.asarray(np.square(x.reshape(len(x), -1) - y.reshape(len(y), -1)).mean(axis=1))
 
 
 def _input_range(graph: Graph, index: int, data: Sequence[_Candidate]) -> tuple[float, float]:
@@ -217,12 +222,16 @@ def _choose(
 
 
 def _record(
-    graph: Graph, chosen: dict[_Candidate, str], spec: GoldenSpec, anomaly_threshold: float | None
+    graph: Graph,
+    chosen: dict[_Candidate, str],
+    spec: GoldenSpec,
+    anomaly_threshold: float | None,
+    anomaly: AnomalyScore | None,
 ) -> Vectors:
     sources = [np.stack(rows) for rows in zip(*(c.inputs for c in chosen), strict=True)]
     inputs = graph.encode_inputs(sources)
-    results = [_run(graph, [x[chunk] for x in inputs]) for chunk in _chunks(graph, len(chosen))]
-    layer_checksums, *outputs = (np.concatenate(parts) for parts in zip(*results, strict=True))
+    parts = [_run(graph, [x[chunk] for x in inputs]) for chunk in _chunks(graph, len(chosen))]
+    layer_checksums, *outputs = (np.concatenate(each) for each in zip(*parts, strict=True))
     if not all(np.isfinite(batch).all() for batch in (layer_checksums, *outputs)):
         raise InputError(
             "The float model gives NaN or infinite values on inputs within the range of its data. "
@@ -237,7 +246,10 @@ def _record(
         tolerance=spec.tolerance,
         layer_names=[node.name for node in graph.nodes],
         anomaly_threshold=anomaly_threshold,
+        scored_output=graph.scored_output,
+        anomaly=anomaly,
     )
+    results = graph.decode_outputs(outputs)
     return Vectors(
         description,
         np.array([candidate.label for candidate in chosen], dtype=np.int64),
@@ -245,7 +257,8 @@ def _record(
         [batch[:, None] for batch in inputs],
         [batch[:, None] for batch in outputs],
         sources,
-        graph.decode_outputs(outputs),
+        results,
+        anomaly_scores=[anomaly.on_device(graph, sources, results)] if anomaly else [],
     )
 
 

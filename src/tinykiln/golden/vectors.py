@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from tinykiln.base.errors import InputError, check_version
+from tinykiln.evaluate import AnomalyScore
 from tinykiln.ir import Array, Graph
 
 FORMAT_VERSION = 1
@@ -35,6 +36,9 @@ class Description(BaseModel, frozen=True):
     layer_names: list[str] = []
     anomaly_threshold: float | None = None
     """For an autoencoder: three standard deviations above normal samples' mean squared error."""
+    scored_output: int = 0
+    anomaly: AnomalyScore | None = None
+    """The score that the C offers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,10 @@ class Vectors:
     """Samples before preprocessing, for `set_raw_input`. They are not the vectors' own."""
     raw_results: list[Array] = field(default_factory=list)
     """What `raw_inputs` must become in the arena."""
+    anomaly_scores: list[Array] = field(default_factory=list)
+    """With `description.anomaly`, one array: the scores of `source_inputs`."""
+    raw_anomaly_scores: list[Array] = field(default_factory=list)
+    """Likewise, of `raw_inputs`."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -70,6 +78,20 @@ class Vectors:
         if batch.dtype.kind != "f":
             return 0.0
         return self.description.tolerance * float(np.abs(batch).max())
+
+    def allowed_for(self, scores: Array) -> Array:
+        """How far each anomaly score may be off: by as much as the output's own error moves it."""
+        assert self.description.anomaly is not None
+        error = self.allowed_error(self.outputs[self.description.anomaly.output])
+        sizes = np.abs(scores, dtype=np.float64)
+        if self.description.anomaly.kind == "reconstruction":
+            return np.asarray(error * (2 * np.sqrt(sizes) + error))
+        return np.full_like(sizes, 2 * error)
+
+    @property
+    def extreme_scores(self) -> list[int]:
+        """The vectors with the lowest and the highest anomaly score, which the self-test scores."""
+        return sorted({int(f(x)) for x in self.anomaly_scores for f in (np.argmin, np.argmax)})
 
     def allowed_layer_errors(self) -> Array:
         return np.array([self.allowed_error(column) for column in self.layer_checksums.T])

@@ -99,6 +99,7 @@ class Report(BaseModel):
     task: Task
     mode: Literal["int8", "float"]
     passed: bool = True
+    verdict: str = ""
     gates: list[Gate] = []
     warnings: list[str]
     evaluated_on: EvaluatedOn | None
@@ -109,6 +110,7 @@ class Report(BaseModel):
     outputs: list[PortReport]
     raw_input: bool
     layers: list[LayerReport]
+    """Those of the C in order, and then a row for each input's rounding, whose `op` is "Input"."""
     costliest_layers: list[str]
     overflow: Overflow | None
     targets: list[TargetReport]
@@ -117,3 +119,7 @@ class Report(BaseModel):
     calibration: ClassCounts | None
     calibration_ranges: list[tuple[float, float]]
     provenance: Provenance
+
+    @property
+    def c_layers(self) -> list[LayerReport]:
+        return [layer for layer in self.layers if layer.op != "Input"]

@@ -11,14 +11,20 @@ from tinykiln.report.facts import (
     LayerReport,
     TargetReport,
 )
+from tinykiln.report.outline import Outline
 from tinykiln.targets import Footprint, Verification, tool_versions
 
 
-def with_noise(layers: list[LayerReport], diagnosis: Diagnosis) -> list[LayerReport]:
+def with_noise(model: Outline, diagnosis: Diagnosis) -> list[LayerReport]:
+    """The layers, then the inputs, so that a layer keeps the number that it has in the C."""
     noise = {"sqnr_db", "clipped_share", "noise_share"}
-    return [
+    layers = [
         layer.model_copy(update=found.model_dump(include=noise))
-        for layer, found in zip(layers, diagnosis.layers, strict=True)
+        for layer, found in zip(model.layers, diagnosis.layers, strict=True)
+    ]
+    return layers + [
+        LayerReport(**found.model_dump(), shape=port.arena_shape, macs=0)
+        for port, found in zip(model.inputs, diagnosis.inputs, strict=True)
     ]
 
 

@@ -1,11 +1,14 @@
 """A report's figures as rows of text, the same in the terminal, the page and Prefect's UI."""
 
-from tinykiln.report.facts import ClassCounts, Report, TargetReport
+from tinykiln.report.facts import ClassCounts, LayerReport, Report, TargetReport
+from tinykiln.scores import Metric
 
 Row = dict[str, str | int | None]
 
-_METRICS = {
+METRICS: dict[Metric, str] = {
     "top-1": "Top-1 accuracy",
+    "mean-iou": "Mean IoU",
+    "f1": "Mean F1",
     "rmse": "RMS error",
     "auc": "AUC",
     "agreement": "Agreement with float",
@@ -26,6 +29,10 @@ def decibels(value: float | None) -> str | None:
     return None if value is None else f"{value:.1f} dB"
 
 
+def figure(metric: Metric, value: float | None) -> str | None:
+    return f"{value:.4g}" if value is not None and metric in ("rmse", "auc") else percent(value)
+
+
 def dimensions(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape)) or "scalar"
 
@@ -40,20 +47,49 @@ def accuracy_rows(report: Report) -> list[Row]:
     if (scores := report.scores) is None:
         return []
     figures: list[tuple[str, str | None, str | None]] = []
-    if scores.metric == "top-1":
-        figures.append((_METRICS["top-1"], percent(scores.float_value), percent(scores.int8_value)))
-    elif scores.metric in ("rmse", "auc"):
-        exact, shipped = (
-            None if value is None else f"{value:.4g}"
-            for value in (scores.float_value, scores.int8_value)
-        )
-        figures.append((_METRICS[scores.metric], exact, shipped))
-    figures.append((_METRICS["agreement"], None, percent(scores.agreement)))
+    if scores.metric not in ("agreement", "sqnr"):
+        exact, shipped = (figure(scores.metric, x) for x in (scores.float_value, scores.int8_value))
+        figures.append((METRICS[scores.metric], exact, shipped))
+    if scores.anomaly_threshold is not None:
+        figures.append(("Anomaly threshold", None, f"{scores.anomaly_threshold:.4g}"))
+    figures.append(("Anomalies above it", None, percent(scores.anomalies_caught)))
+    figures.append(("Normal samples above it", None, percent(scores.false_alarms)))
+    figures.append((METRICS["agreement"], None, percent(scores.agreement)))
     figures.append(("Output SQNR", None, decibels(scores.sqnr_db)))
     return [
         {f"On {scored_on(report)}": name, "Float model": exact, f"{report.mode} C": shipped}
         for name, exact, shipped in figures
         if shipped is not None
+    ]
+
+
+def class_score_rows(report: Report) -> list[Row]:
+    return without_empty_columns(
+        [
+            {
+                "Class": each.name,
+                "In the labels": each.count,
+                "Float IoU": percent(each.float_iou),
+                f"{report.mode} C IoU": percent(each.int8_iou),
+                "Float F1": percent(each.float_f1),
+                f"{report.mode} C F1": percent(each.int8_f1),
+            }
+            for each in (report.scores.by_class if report.scores else ())
+        ]
+    )
+
+
+def output_rows(report: Report) -> list[Row]:
+    return [
+        {
+            "Output": output.name,
+            "Judged as": output.kind,
+            "Worst part": output.where or None,
+            "Surely lost": percent(output.loss),
+            "Limit": percent(output.limit) if output.where else None,
+            "SQNR": decibels(output.sqnr_db),
+        }
+        for output in (report.scores.outputs if report.scores else ())
     ]
 
 
@@ -71,6 +107,12 @@ def target_rows(report: Report) -> list[Row]:
     ]
 
 
+def numbered_layers(report: Report) -> list[tuple[int | None, LayerReport]]:
+    """In the order of the signal. An input's rounding is no layer of the C, and has no number."""
+    layers = report.c_layers
+    return [*((None, row) for row in report.layers[len(layers) :]), *enumerate(layers)]
+
+
 def layer_rows(report: Report) -> list[Row]:
     return [
         {
@@ -83,7 +125,7 @@ def layer_rows(report: Report) -> list[Row]:
             "Clipped": percent(layer.clipped_share),
             "Share of noise": percent(layer.noise_share),
         }
-        for index, layer in enumerate(report.layers)
+        for index, layer in numbered_layers(report)
     ]
 
 
@@ -99,7 +141,7 @@ def cost_rows(report: Report, target: TargetReport) -> list[Row]:
             "Constant bytes": cost.constant_bytes,
             "Output bytes": cost.output_bytes,
         }
-        for index, (layer, cost) in enumerate(zip(report.layers, target.layers, strict=True))
+        for index, (layer, cost) in enumerate(zip(report.c_layers, target.layers, strict=True))
     ]
 
 
@@ -121,8 +163,9 @@ def overview(report: Report) -> dict[str, list[Row]]:
     counting = [target for target in report.targets if target.instructions]
     layers = layer_rows(report)
     for target in counting:
-        for row, cost in zip(layers, target.layers, strict=True):
-            row[f"{target.name} instructions"] = cost.instructions
+        for row, (index, _) in zip(layers, numbered_layers(report), strict=True):
+            cost = None if index is None else target.layers[index].instructions
+            row[f"{target.name} instructions"] = cost
     gates: list[Row] = [
         {"Gate": gate.name, "Met": "yes" if gate.passed else "NO", "Finding": gate.sentence}
         for gate in report.gates
@@ -130,6 +173,8 @@ def overview(report: Report) -> dict[str, list[Row]]:
     found = {
         "Gates": gates,
         "Accuracy": accuracy_rows(report),
+        "Classes": class_score_rows(report),
+        "Outputs": output_rows(report),
         "Resources": target_rows(report),
         "Layers": without_empty_columns(layers),
     }

@@ -66,7 +66,7 @@ def write_plot(report: SweepReport, path: Path) -> None:
     axes.set_xlabel(_COST_NAMES[report.cost])
     axes.set_ylabel(f"{report.metric or 'Score'} on the validation split")
     axes.margins(0.1)
-    if report.metric in ("top-1", "auc", "agreement"):
+    if report.metric in ("top-1", "mean-iou", "f1", "auc", "agreement"):
         low, high = axes.get_ylim()
         axes.set_ylim(low, min(high, 1 + (1 - low) / 10))
     axes.grid(alpha=0.25)

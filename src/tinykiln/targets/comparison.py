@@ -1,7 +1,7 @@
 """Holding a target's answers against the golden vectors, and saying where they part."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,13 @@ from tinykiln.base.errors import CheckError
 from tinykiln.golden.vectors import Vectors
 from tinykiln.ir import Array
 from tinykiln.targets.header import Header
-from tinykiln.targets.protocol import Action, Answer
+from tinykiln.targets.protocol import Action, Answer, scores_in
 from tinykiln.targets.runner import name_layer
 
 _RAW_INPUT_STEPS = 1
 """The C preprocesses in float32 and in its own order, which can tip a value across a rounding."""
+_RAW_SCORE_SHARE = 0.01
+"""For the same reason, and the score squares small differences."""
 _WAY_FORWARD = "Build again if its files were edited; if not, suspect the compiler or its flags."
 
 
@@ -31,14 +33,22 @@ class Comparison:
             or header.layer_count != len(vectors.description.layer_names)
             or list(header.output_bytes) != [batch[0].nbytes for batch in vectors.outputs]
             or (header.takes_raw_input and not vectors.raw_inputs)
+            or (header.scores_anomalies and not vectors.anomaly_scores)
         ):
             raise CheckError(
                 f'The library of target "{self.target}" and the golden vectors come from different '
                 "builds. Build again."
             )
 
-    def check(self, action: Action, answers: Sequence[Answer]) -> None:
-        """`answers` are all those to one kind of request. Raises `CheckError` on a difference."""
+    def check(self, answers: Mapping[Action, Sequence[Answer]]) -> None:
+        """Raises `CheckError` on the first difference."""
+        for action, group in answers.items():
+            if action is Action.RAW_ANOMALY_SCORE:
+                self._check_raw_scores(scores_in(group), answers[Action.SET_RAW_INPUT])
+            else:
+                self._check_group(action, group)
+
+    def _check_group(self, action: Action, answers: Sequence[Answer]) -> None:
         header, vectors = self.header, self.vectors
         rows = [answer.data for answer in answers]
         match action:
@@ -56,6 +66,27 @@ class Comparison:
                 self._check_ports(action, found, vectors.source_outputs)
             case Action.SELF_TEST:
                 self._check_self_test(*struct.unpack("<3i", rows[0]))
+            case Action.ANOMALY_SCORE:
+                (golden,) = vectors.anomaly_scores
+                self._check_scores(action, scores_in(answers), golden, vectors.allowed_for(golden))
+
+    def _check_raw_scores(self, found: Array, placed: Sequence[Answer]) -> None:
+        (golden,) = self.vectors.raw_anomaly_scores
+        allowed = self.vectors.allowed_for(golden) + _RAW_SCORE_SHARE * np.abs(golden).max()
+        if not self.header.is_float:
+            # A value that tipped across a rounding gives the model another input.
+            wanted = np.concatenate([x.reshape(len(x), -1) for x in self.vectors.raw_results], 1)
+            same = [a.data == row.tobytes() for a, row in zip(placed, wanted, strict=True)]
+            allowed = np.where(same, allowed, np.inf)
+        self._check_scores(Action.RAW_ANOMALY_SCORE, found, golden, allowed)
+
+    def _check_scores(self, action: Action, found: Array, golden: Array, allowed: Array) -> None:
+        if (differs := _beyond(found, golden, allowed)).any():
+            vector = int(differs.argmax())
+            raise self._failure(
+                f"{action.function(self.header.name)} gives {found[vector]!s} on vector {vector}, "
+                f"and should give {golden[vector]!s}"
+            )
 
     def _check_layers(self, layers: Array) -> None:
         golden = self.vectors.layer_checksums
@@ -92,7 +123,7 @@ class Comparison:
     def _check_self_test(self, result: int, vector: int, layer: int) -> None:
         if result != 0:
             names = self.vectors.description.layer_names
-            place = name_layer(layer, names) if layer >= 0 else "the outputs"
+            place = name_layer(layer, names) if layer >= 0 else "the outputs or their score"
             raise self._failure(f"the self-test in golden/c fails on vector {vector}, at {place}")
 
     def _failure(self, problem: str) -> CheckError:

@@ -1,5 +1,6 @@
 """Linking a library and the harness into the test program."""
 
+import itertools
 import shutil
 import zlib
 from pathlib import Path
@@ -21,7 +22,7 @@ _PORT = "tinykiln_port.c"
 def helpers_fit(spec: TargetSpec, header: Header) -> bool:
     """Whether the board has room for the float buffer with which `set_input` is tested."""
     limit = ram_limit(spec if spec.link else spec.model_copy(update={"ram_bytes": None}))
-    return limit is None or header.arena_bytes + 4 * header.largest_port_elements <= limit
+    return limit is None or header.arena_bytes + 4 * header.float_values <= limit
 
 
 def build_test_program(
@@ -45,7 +46,7 @@ def build_test_program(
 
     defines = [*_describe(header), f"TESTED_BUILD_ID {build_id}u"]
     if helpers_fit(spec, header):
-        defines.append(f"TESTED_FLOAT_VALUES {header.largest_port_elements}")
+        defines.append(f"TESTED_FLOAT_VALUES {header.float_values}")
     if self_test:
         defines.append("TESTED_HAS_SELF_TEST")
     if board:
@@ -72,6 +73,8 @@ def _describe(header: Header) -> list[str]:
         ports = (f"{prefix}_{kind}_{index}" for index in range(count))
         return "{" + ", ".join(f"{{{port}_OFFSET, {port}_BYTES}}" for port in ports) + "}"
 
+    starts = itertools.accumulate(header.input_bytes[:-1], initial=0)
+    arguments = ", ".join(f"values + {start // header.dtype.itemsize}" for start in starts)
     return [
         f"TESTED(function) {header.name}_##function",
         f"TESTED_PROTOCOL_VERSION {protocol.VERSION}",
@@ -81,4 +84,5 @@ def _describe(header: Header) -> list[str]:
         f"TESTED_OUTPUTS {spans('OUTPUT', len(header.output_bytes))}",
         f"TESTED_IS_FLOAT {int(header.is_float)}",
         *(["TESTED_HAS_RAW_INPUT"] if header.takes_raw_input else []),
+        *([f"TESTED_SCORE_ARGUMENTS {arguments}"] if header.scores_anomalies else []),
     ]

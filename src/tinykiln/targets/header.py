@@ -50,12 +50,18 @@ class Header:
         return f"{self.name}_set_raw_input" in self.functions
 
     @property
+    def scores_anomalies(self) -> bool:
+        return f"{self.name}_anomaly_score" in self.functions
+
+    @property
     def dtype(self) -> np.dtype[np.generic]:
         return np.dtype("<f4" if self.is_float else "i1")
 
     @property
-    def largest_port_elements(self) -> int:
-        return max(*self.input_bytes, *self.output_bytes) // self.dtype.itemsize
+    def float_values(self) -> int:
+        """The most that one call takes or gives. The anomaly score takes all inputs at once."""
+        inputs = sum(self.input_bytes) if self.scores_anomalies else max(self.input_bytes)
+        return max(inputs, *self.output_bytes) // self.dtype.itemsize
 
     def split(self, rows: list[bytes], sizes: tuple[int, ...], dtype: str = "") -> list[Array]:
         """One `[samples, elements]` array for each port, from each sample's ports end to end."""

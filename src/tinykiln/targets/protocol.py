@@ -24,6 +24,8 @@ class Action(IntEnum):
     SET_RAW_INPUT = 4
     GET_OUTPUT = 5
     SELF_TEST = 6
+    ANOMALY_SCORE = 7
+    RAW_ANOMALY_SCORE = 8
 
     def function(self, name: str) -> str:
         """The function of model `name` that the action calls."""
@@ -71,6 +73,10 @@ def requests_for(action: Action, batches: Sequence[Array], fills: Sequence[int])
     ]
 
 
+def scores_in(answers: Sequence[Answer]) -> Array:
+    return np.frombuffer(b"".join(answer.data for answer in answers), "<f4")
+
+
 def encode(requests: Sequence[Request]) -> Iterator[bytes]:
     for request in requests:
         yield struct.pack("<II", request.action, request.fill)
@@ -111,3 +117,5 @@ def _data_bytes(action: Action, header: Header) -> int:
             return sum(header.output_bytes) // header.dtype.itemsize * _WORD
         case Action.SELF_TEST:
             return 3 * _WORD
+        case Action.ANOMALY_SCORE | Action.RAW_ANOMALY_SCORE:
+            return _WORD

@@ -45,6 +45,12 @@ class Runner:
         """Batches as the arena holds them → one `[samples, elements]` array for each output."""
         return self.outputs(self.ask(self.requests(Action.RUN, inputs)))
 
+    def anomaly_scores(self, inputs: Sequence[Array]) -> Array:
+        """What `<name>_anomaly_score` gives for float batches as the source model takes them."""
+        floats = [np.asarray(batch, "<f4") for batch in inputs]
+        requests = protocol.requests_for(Action.ANOMALY_SCORE, floats, RUN_FILLS)
+        return protocol.scores_in(self.ask(requests))
+
     def requests(self, action: Action, inputs: Sequence[Array]) -> list[Request]:
         """Requests to run the model on each sample, whole or layer by layer."""
         header = self.header

@@ -99,6 +99,7 @@ def _rebuild(folder: Path, name: str, toolchain: Toolchain, rebuilt: Path) -> No
 
 def _self_test_fits(self_test: Path, shipped: Path, spec: TargetSpec, vectors: Vectors) -> bool:
     arrays = (*vectors.inputs, *vectors.outputs, vectors.layer_checksums)
+    arrays += tuple(batch[vectors.extreme_scores] for batch in vectors.source_inputs)
     needed = shipped.stat().st_size + sum(x.nbytes for x in arrays) + _HARNESS_FLASH_BYTES
     on_own_board = spec.link or core_of(spec).board is None
     limit = spec.flash_bytes if on_own_board else BOARD_FLASH_BYTES
@@ -118,8 +119,7 @@ def _check(runner: Runner, vectors: Vectors, has_self_test: bool) -> Verificatio
     answers: dict[Action, list[Answer]] = {}
     for answer in runner.ask(requests, vectors.description.layer_names):
         answers.setdefault(answer.request.action, []).append(answer)
-    for action, group in answers.items():
-        comparison.check(action, group)
+    comparison.check(answers)
     return Verification(
         **dict(Costs.of(answers[Action.RUN], answers[Action.RUN_LAYER])),
         vectors=len(vectors),
@@ -132,4 +132,8 @@ def _helper_requests(header: Header, vectors: Vectors) -> list[Request]:
     requests = requests_for(Action.SET_INPUT, vectors.source_inputs, RUN_FILLS)
     if header.takes_raw_input:
         requests += requests_for(Action.SET_RAW_INPUT, vectors.raw_inputs, RUN_FILLS)
+    if header.scores_anomalies:
+        requests += requests_for(Action.ANOMALY_SCORE, vectors.source_inputs, RUN_FILLS)
+    if header.scores_anomalies and header.takes_raw_input:
+        requests += requests_for(Action.RAW_ANOMALY_SCORE, vectors.raw_inputs, RUN_FILLS)
     return requests + requests_for(Action.GET_OUTPUT, vectors.outputs, RUN_FILLS)

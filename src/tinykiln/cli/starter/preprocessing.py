@@ -19,7 +19,7 @@ from tinykiln.data.dataset.ingest import ingest
 from tinykiln.data.facts import DatasetFacts
 from tinykiln.data.splits.split import split_dataset
 from tinykiln.data.transforms import fit_on_train
-from tinykiln.evaluate import Scorer
+from tinykiln.evaluate import Scorer, output_forms
 from tinykiln.execute import run_float, run_int8
 from tinykiln.ir import Graph
 
@@ -105,7 +105,7 @@ def _shaping_steps(facts: DatasetFacts, graph: Graph | None) -> Steps:
         size = max(min(_USUAL_WINDOW, facts.rows // max(facts.groups, 1) // 10), 1)
         return [{"step": "window", "size": size}] if facts.are_time_steps else []
     if (size := rows_per_input(facts, graph)) > 1 or facts.are_time_steps:
-        horizon = math.prod(graph.outputs[0].shape) // math.prod(
+        horizon = math.prod(graph.outputs[graph.scored_output].shape) // math.prod(
             (facts.targets or facts.inputs[0]).shape
         )
         ahead = {"horizon": horizon} if facts.task == "forecasting" and horizon > 1 else {}
@@ -153,9 +153,6 @@ def _score(graph: Graph, batch: Batch, pipeline: Pipeline) -> float | None:
         return None
     run = run_int8 if graph.is_quantized else run_float
     outputs = graph.decode_outputs(run(graph, graph.encode_inputs(batch.inputs)))
-    scorer = Scorer(pipeline.task)
+    scorer = Scorer(pipeline.task, forms=output_forms(graph), scored=graph.scored_output)
     scorer.add(None, outputs, batch.labels, batch.inputs)
-    value = scorer.result().int8_value
-    if value is None or pipeline.task == "classification":
-        return value
-    return 1 - value**2 / (float(batch.labels.var(axis=0).mean()) or 1)
+    return scorer.result().accuracy

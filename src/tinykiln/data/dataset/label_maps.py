@@ -8,11 +8,10 @@ from tinykiln.base.notices import warn
 from tinykiln.data.dataset.labels import NOT_CLASSES, NotClassesError
 from tinykiln.data.facts import LabelMapFacts
 from tinykiln.ir.tensor import Array
+from tinykiln.scores import UNLABELLED
 
 MAX_MAP_CLASSES = 200
 """Below the 256 levels of a picture, which is a target of another kind."""
-UNLABELLED = (-1, 255)
-"""What segmentation datasets put in a cell that has no class."""
 _FEW_ROWS = 0.1
 
 

@@ -21,7 +21,7 @@ void __asan_unpoison_memory_region(const volatile void *start, size_t bytes);
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define GUARD_BYTES 256
 
-enum { END, RUN, RUN_LAYER, SET_INPUT, SET_RAW_INPUT, GET_OUTPUT, SELF_TEST };
+enum { END, RUN, RUN_LAYER, SET_INPUT, SET_RAW_INPUT, GET_OUTPUT, SELF_TEST, SCORE, RAW_SCORE };
 
 typedef struct {
     size_t offset, bytes;
@@ -147,6 +147,24 @@ static void get_outputs(void)
         tinykiln_port_write(values, FLOAT_BYTES(outputs[i]));
     }
 }
+
+#ifdef TESTED_SCORE_ARGUMENTS
+static void score(uint32_t action)
+{
+    size_t bytes = 0;
+    float result = 0;
+    for (int i = 0; i < COUNT(inputs); i++)
+        bytes += FLOAT_BYTES(inputs[i]);
+    tinykiln_port_read(values, bytes);
+    if (action == SCORE)
+        result = TESTED(anomaly_score)(arena, TESTED_SCORE_ARGUMENTS);
+#ifdef TESTED_HAS_RAW_INPUT
+    if (action == RAW_SCORE)
+        result = TESTED(raw_anomaly_score)(arena, TESTED_SCORE_ARGUMENTS);
+#endif
+    tinykiln_port_write(&result, sizeof result);
+}
+#endif
 #endif
 
 #ifdef TESTED_HAS_SELF_TEST
@@ -173,6 +191,10 @@ static void perform(uint32_t action)
 #ifdef TESTED_HAS_RAW_INPUT
     if (action == SET_RAW_INPUT)
         set_inputs(TESTED(set_raw_input));
+#endif
+#ifdef TESTED_SCORE_ARGUMENTS
+    if (action == SCORE || action == RAW_SCORE)
+        score(action);
 #endif
 #endif
 #ifdef TESTED_HAS_SELF_TEST

@@ -1,0 +1,106 @@
+"""What a graph tells of its outputs: which values are probabilities, and of which class."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from tinykiln import ops
+from tinykiln.ir import Array, Graph, Shape
+
+PLAIN, SIGMOID = -2, -1
+"""An element's origin. From 0 up, it is that class of a softmax."""
+PROBABILITY_STEPS = 256
+"""Sigmoid and softmax give multiples of 1/256, however small their values are."""
+_SUM_TOLERANCE = 1e-3
+_MOVERS = (ops.Concat, ops.Requantize, ops.Reshape, ops.ResizeNearest, ops.Slice, ops.Transpose)
+
+
+@dataclass(frozen=True, eq=False)
+class OutputForm:
+    name: str
+    origins: Array
+    """One for each element, in the source model's shape."""
+    is_logarithmic: bool = False
+    """Its softmax gives logarithms."""
+    channel_axis: int = -1
+    step: float | None = None
+    """Of its grid."""
+
+    @classmethod
+    def guess(cls, name: str, exact: Array, approximate: Array) -> Self:
+        """From a batch, where there is no graph to ask."""
+        origins = np.full(exact.shape[1:], PLAIN)
+        is_logarithmic = bool(exact.max() <= 0)
+        chances = np.exp(exact) if is_logarithmic else exact
+        if chances.min() >= 0 and chances.max() <= 1:
+            if origins.size > 1 and np.abs(chances.sum(axis=-1) - 1).max() < _SUM_TOLERANCE:
+                return cls(name, origins - PLAIN + np.arange(exact.shape[-1]), is_logarithmic)
+            if not is_logarithmic and not (approximate * PROBABILITY_STEPS % 1).any():
+                origins[...] = SIGMOID
+        return cls(name, origins)
+
+    @property
+    def shape(self) -> Shape:
+        return self.origins.shape
+
+    @property
+    def probabilities(self) -> Array:
+        """Which elements lie between 0 and 1."""
+        return np.asarray(self.origins == SIGMOID if self.is_logarithmic else self.origins > PLAIN)
+
+    def softmax_table(self) -> Array | None:
+        """If it is all whole softmaxes of one size: the elements' places, as [*cells, classes]."""
+        classes, places = int(self.origins.max()) + 1, np.arange(self.origins.size)
+        if self.origins.min() < 0 or classes < 2:
+            return None
+        for axis in np.flatnonzero(np.array(self.shape) == classes):
+            if (np.moveaxis(self.origins, axis, -1) == np.arange(classes)).all():
+                return np.moveaxis(places.reshape(self.shape), axis, -1)
+        if len(set(np.bincount(self.origins.ravel()))) > 1:
+            return None
+        return np.argsort(self.origins.ravel(), stable=True).reshape(classes, -1).T
+
+
+def output_forms(graph: Graph) -> list[OutputForm]:
+    import torch
+
+    makers = {node.output: node for node in graph.nodes}
+
+    @cache
+    def trace(name: str) -> tuple[Array, bool]:
+        """Follows each element back through the operators that only move it."""
+        shape, node = graph.tensors[name].shape, makers.get(name)
+        op = node.op if node else None
+        if isinstance(op, ops.Softmax | ops.LogSoftmax):
+            return np.broadcast_to(np.arange(shape[-1]), shape), isinstance(op, ops.LogSoftmax)
+        if node and isinstance(op, _MOVERS):
+            origins, logarithmic = zip(*map(trace, node.inputs), strict=True)
+            moved = op.forward(*(torch.tensor(each[None], dtype=torch.float32) for each in origins))
+            return moved[0].numpy().astype(np.int64), any(logarithmic)
+        return np.full(shape, SIGMOID if isinstance(op, ops.Sigmoid) else PLAIN), False
+
+    forms = []
+    for port in graph.outputs:
+        origins, is_logarithmic = trace(port.tensor)
+        grid = graph.tensors[port.tensor].grid
+        forms.append(
+            OutputForm(
+                port.name,
+                port.to_source(origins[None])[0].reshape(port.shape or (1,)),
+                is_logarithmic,
+                port.order[-1] if port.order else -1,
+                grid.scale if grid else None,
+            )
+        )
+    return forms
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
+def as_rows(batch: Array) -> Array:
+    return np.asarray(batch, dtype=np.float64).reshape(len(batch), math.prod(batch.shape[1:]))
