@@ -98,5 +98,7 @@ def assert_exact(graph, target, inputs=None):
     ]
     assert not wrong, "\n".join(wrong)
     np.testing.assert_array_equal(measured.outputs[len(expected) :], guards)
-    assert (measured.stack_bytes or 0) <= 1024
+    if core_of(spec).board:  # The host's test program cannot paint its stack.
+        assert measured.stack_bytes is not None, "the stack was not measured"
+        assert 0 < measured.stack_bytes <= 1024
     return [layer.kernel for layer in program.layout.layers]

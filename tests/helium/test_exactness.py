@@ -37,7 +37,7 @@ def check(graph, inputs, *, optimize="speed", placement=None, all_helium=True, *
         shapes = [x.shape for x in graph.site(node).inputs]
         what = f"{node.name}: {type(node.op).__name__} {getattr(node.op, 'window', '')} {shapes}"
         np.testing.assert_array_equal(actual, wanted, err_msg=what)
-    assert result.stack_bytes <= 1024
+    assert 0 < result.stack_bytes <= 1024
 
 
 @pytest.mark.parametrize(
