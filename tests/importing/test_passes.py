@@ -5,6 +5,7 @@ import pytest
 
 from tests.graphs import chain, random_inputs, with_random_grids
 from tests.importing.models import Model, import_and_compare, layers, run_graph
+from tests.importing.test_operators import random_network
 from tinykiln import execute, formats, ops
 from tinykiln.formats.onnx.importer import convert
 from tinykiln.formats.onnx.ports import read_inputs
@@ -197,8 +198,24 @@ def test_padding_of_a_series_meets_its_layer():
     assert graph.nodes[1].op.window == Window((1, 3), pad_before=(0, 2), pad_after=(0, 1))
 
 
+def test_passes_keep_every_bit_of_an_int8_graph():
+    removed = 0
+    for seed in range(120):
+        model, outputs = random_network(seed)
+        proto, rng = model.proto(*outputs), np.random.default_rng(seed)
+        inputs = read_inputs(proto.graph, {})
+        raw = convert(proto, inputs, [tuple(range(len(inputs[0].shape)))])
+        graph = with_random_grids(raw, rng)
+        samples, optimized = random_inputs(graph, rng), optimize(graph)
+        removed += len(graph.nodes) - len(optimized.nodes)
+        results = (execute.run_int8(each, samples) for each in (graph, optimized))
+        for before, after in zip(*results, strict=True):
+            assert np.array_equal(before, after), seed
+    assert removed > 20
+
+
 @pytest.mark.parametrize("middle", MIDDLES)
-def test_passes_keep_every_bit_of_an_int8_graph(middle):
+def test_passes_keep_every_bit_between_int8_convolutions(middle):
     (model, x), rng = image_model(), np.random.default_rng(0)
     y = model.conv(MIDDLES[middle](model, model.conv(x, 3, 4)), 4, 2)
     y = model.Relu(model.Flatten(model.Slice(y, [0, 0], [3, 4], [2, 3])))
