@@ -20,7 +20,6 @@ from tinykiln.config.golden import GoldenSpec
 from tinykiln.golden import Vectors, select_vectors
 from tinykiln.golden.vectors import checksums
 from tinykiln.ir import Array, Graph, Node, Site, fixed_point
-from tinykiln.passes.editor import altered
 
 CHANNELS_PER_LAYER = 4
 TINY_BIAS = "bias off by one unit"
@@ -56,7 +55,7 @@ def wrong_pad(op: ops.Conv | ops.DepthwiseConv, site: Site, value: int) -> Layer
     def compute(x: Array) -> Array:
         padded = np.pad(x, edges, constant_values=value)
         source = dataclasses.replace(site.input, shape=padded.shape[1:])
-        return unpadded.reference(Site((source,), site.output), padded)
+        return unpadded.reference(Site((source,), site.outputs), padded)
 
     return compute
 
@@ -68,7 +67,7 @@ def swapped_layout(node: Node, site: Site, order: tuple[int, ...]) -> Layer:
 def wrong_bias(op: ops.Weighted, site: Site, channel: int, value: int) -> Layer:
     bias = op.weights.bias.copy()
     bias[channel] = value
-    wrong = altered(op, weights=dataclasses.replace(op.weights, bias=bias))
+    wrong = op.altered(weights=dataclasses.replace(op.weights, bias=bias))
     return lambda x: wrong.reference(site, x)
 
 

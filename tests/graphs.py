@@ -6,14 +6,14 @@ import numpy as np
 
 from tests.requirements import need_module
 from tinykiln import execute, ops
-from tinykiln.ir import Graph, Grid, GridRule, Node, Port, Tensor, Weights, verify
+from tinykiln.ir import Graph, Grid, Node, Port, State, Tensor, Weights, verify
 
 
 class GraphBuilder:
     """Builds a graph tensor by tensor. Give every tensor a grid, or none."""
 
     def __init__(self):
-        self.tensors, self.nodes, self.inputs = {}, [], []
+        self.tensors, self.nodes, self.inputs, self.states = {}, [], [], []
 
     def _add(self, tensor):
         name = f"t{len(self.tensors)}"
@@ -29,24 +29,34 @@ class GraphBuilder:
         return self.inputs[-1]
 
     def constant(self, values, grid=None):
-        values = np.asarray(values, dtype=np.float32 if grid is None else np.int8)
+        values = np.asarray(values, dtype=np.float32 if grid is None else grid.type)
         return self._add(Tensor(values.shape, grid, values))
 
+    def state(self, shape, grid=None, initial=None):
+        """The tensor that a call finds. `write_state` says what the next one will."""
+        name = self._add(Tensor(tuple(shape), grid))
+        self.states.append(State(f"state{len(self.states)}", name, name, initial))
+        return name
+
+    def write_state(self, read, written):
+        self.states = [replace(s, written=written) if s.read == read else s for s in self.states]
+
     def apply(self, op, *inputs, grid=None):
-        """The output's name. Without a grid of its own it takes its first input's."""
+        """The output's name, or all of several. Without a grid, they take the first input's."""
         operands = [self.tensors[name] for name in inputs]
-        if operands[0].grid and isinstance(op.output_grid, Grid):
-            grid = op.output_grid
-        output = self._add(Tensor(op.shape(*(x.shape for x in operands)), grid or operands[0].grid))
-        self.nodes.append(Node(f"layer{len(self.nodes)}", op, inputs, output))
-        return output
+        if operands[0].grid:
+            grid = op.fixed_grid(operands[0].precision) or grid or operands[0].grid
+        shapes = op.shapes(*(x.shape for x in operands))
+        outputs = tuple(self._add(Tensor(shape, grid)) for shape in shapes)
+        self.nodes.append(Node(f"layer{len(self.nodes)}", op, inputs, outputs))
+        return outputs if outputs[1:] else outputs[0]
 
     def finish(self, *outputs):
         """By default, the outputs are the layers that nothing reads."""
         read = {name for node in self.nodes for name in node.inputs}
-        outputs = outputs or [node.output for node in self.nodes if node.output not in read]
+        outputs = outputs or [y for node in self.nodes for y in node.outputs if y not in read]
         ports = (tuple(map(self._port, names)) for names in (self.inputs, outputs))
-        graph = Graph(tuple(self.nodes), dict(self.tensors), *ports)
+        graph = Graph(tuple(self.nodes), dict(self.tensors), *ports, states=tuple(self.states))
         verify(graph)
         return graph
 
@@ -94,16 +104,16 @@ def with_random_grids(graph, rng):
     ]
     values = {name: x.constant for name, x in graph.tensors.items() if x.constant is not None}
     values |= {port.tensor: x for port, x in zip(graph.inputs, inputs, strict=True)}
-    values |= {node.output: y.numpy() for node, y in execute.trace_float(graph, inputs)}
+    values |= {name: y.numpy() for name, y in execute.float_tensors(graph, inputs)}
     sharing = {name: {name} for name in values}
     for node in graph.nodes:
-        if node.op.output_grid is GridRule.SAME_AS_INPUT:
-            group = set().union(*(sharing[name] for name in (*node.inputs, node.output)))
+        if node.op.shares_grid:
+            group = set().union(*(sharing[name] for name in node.inputs + node.outputs))
             sharing |= dict.fromkeys(group, group)
     grids = {}
     for node in graph.nodes:
-        if isinstance(node.op.output_grid, Grid):
-            grids |= dict.fromkeys(sharing[node.output], node.op.output_grid)
+        if fixed := node.op.fixed_grid("int8"):
+            grids |= dict.fromkeys(sharing[node.output], fixed)
     for name, value in values.items():
         if name not in grids:
             # Most grids reach below zero even after a ReLU, so that the clamp has work to do.

@@ -5,7 +5,10 @@ import math
 import weakref
 import zipfile
 from dataclasses import replace
+from graphlib import TopologicalSorter
+from pathlib import Path
 
+import grimp
 import numpy as np
 import pytest
 
@@ -110,6 +113,22 @@ def test_newer_or_damaged_graph_file_is_refused(graph, tmp_path):
     with pytest.raises(InputError, match="damaged"):
         load_graph(path)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("graph.json", json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2"):
+        archive.writestr("graph.json", json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match="format version 3"):
         load_graph(path)
+
+
+def test_a_graph_that_the_first_release_stored_opens():
+    """Never regenerate the file. The outputs are those that the release computed."""
+    graph = load_graph(Path(__file__).parent / "stored/graph-v1.zip")
+    verify(graph)
+    x = (np.arange(40, dtype=np.int8) * 3 - 60).reshape(1, 4, 5, 2)
+    assert execute.run_int8(graph, [x])[0].tolist() == [[-27, 127, -85, 76]]
+
+
+def test_imports_inside_ir_form_no_circle_even_for_types():
+    imports = grimp.build_graph("tinykiln", cache_dir=None)
+    modules = imports.find_children("tinykiln.ir")
+    needs = {name: imports.find_modules_directly_imported_by(name) & modules for name in modules}
+    order = list(TopologicalSorter(needs).static_order())
+    assert order.index("tinykiln.ir.exchange") < order.index("tinykiln.ir.operator")

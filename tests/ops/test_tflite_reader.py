@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tflite
 
 from tests.graphs import chain, random_inputs, run_tflm, with_random_grids
 from tests.ops.test_conformance import run_onnx
@@ -9,7 +10,7 @@ from tinykiln import execute, ops
 from tinykiln.base import notices
 from tinykiln.base.errors import InputError
 from tinykiln.formats import UnsupportedModelError, read_model
-from tinykiln.formats.tflite import read_tflite, write_tflite
+from tinykiln.formats.tflite import flatbuffer, read_tflite, write_tflite
 from tinykiln.formats.tflite.flatbuffer import FileModel, FileOperator, FileTensor, parse, serialize
 from tinykiln.ir import Activation, Grid, Window
 from tinykiln.ops.weighted import random_weights
@@ -242,3 +243,46 @@ def test_damaged_file_is_refused_or_runs(quantized, read, rng):
             run = execute.run_int8 if graph.is_quantized else execute.run_float
             run(graph, random_inputs(graph, rng, 1))
     assert 20 < refused < 180
+
+
+def test_an_option_that_no_table_knows_is_not_written():
+    for code in "ADD", "LOGISTIC":
+        file = File()
+        y = file.add(code, [file.tensor((1, 4))], file.tensor((1, 4)), Alpha=0.5)
+        with pytest.raises(ValueError, match=rf"{code} has no options \['Alpha'\]"):
+            file.finish(y)
+
+
+def leaky_relu_file(alpha):
+    file = File()
+    return file.finish(
+        file.add("LEAKY_RELU", [file.tensor((1, 4))], file.tensor((1, 4)), Alpha=alpha)
+    )
+
+
+def test_an_option_that_its_operator_never_reads_is_refused(read, monkeypatch):
+    def forgetful(cls, node):
+        node.emit(cls(0.0), node.operand(0))
+
+    monkeypatch.setattr(ops.LeakyRelu, "from_tflite", classmethod(forgetful))
+    assert read(leaky_relu_file(0.0)).nodes[0].op == ops.LeakyRelu(0.0)
+    with pytest.raises(UnsupportedModelError, match=r"the options \['Alpha'\] are not supported"):
+        read(leaky_relu_file(0.5))
+
+
+def test_options_of_a_newer_schema_or_another_operator_are_refused(read, monkeypatch):
+    def add_to_second_slot(out, value):
+        out.PrependFloat32Slot(1, value, 0)
+
+    with monkeypatch.context() as newer:
+        newer.setattr(tflite, "LeakyReluOptionsAddAlpha", add_to_second_slot)
+        newer.setattr(tflite, "LeakyReluOptionsStart", lambda out: out.StartObject(2))
+        newer.setattr(flatbuffer, "_fields", lambda table: (["Alpha"], 1))
+        data = leaky_relu_file(0.5)
+    with pytest.raises(UnsupportedModelError, match="field 1 of LeakyReluOptions"):
+        read(data)
+    with monkeypatch.context() as confused:
+        confused.setattr(tflite.BuiltinOperator, "LEAKY_RELU", tflite.BuiltinOperator.HARD_SWISH)
+        data = leaky_relu_file(0.5)
+    with pytest.raises(UnsupportedModelError, match=r"HARD_SWISH .*LeakyReluOptions\.Alpha"):
+        read(data)

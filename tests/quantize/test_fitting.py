@@ -23,7 +23,7 @@ def test_rows_times_weights_give_the_layer(operator):
     for example in all_examples(rng, [operator]):
         op, graph = example.op, chain(example.shapes[0], example.op)
         x = torch.tensor(rng.normal(size=(3, *example.shapes[0])), dtype=torch.float32)
-        wanted = before_activation(op, x).reshape(-1, op.weights.channels).numpy()
+        wanted = before_activation(op, x)[0].reshape(-1, op.weights.channels).numpy()
         rows = rng.permutation(len(wanted))[:50]
         inputs = input_rows(op, graph.site(graph.nodes[0]), x, rows).numpy()
         values = op.weights.values.reshape(len(inputs), -1, inputs.shape[-1])

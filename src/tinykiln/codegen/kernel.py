@@ -47,7 +47,7 @@ class Overlap:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """Runs as `tk_<kernel>(&parameters, input..., output)`, with `scratch` last if it has any.
+    """Runs as `tk_<kernel>(&parameters, input..., output...)`, with `scratch` last if it has any.
 
     The function and `tk_<kernel>_params` are declared in `backends/*/tk_<kernel>.h`.
     """
@@ -55,7 +55,7 @@ class Kernel:
     call: KernelCall
     scratch_bytes: int = 0
     overlaps: tuple[Overlap, ...] = ()
-    """One for each input, in order. An input without one is kept apart from the output."""
+    """One for each input, in order, and for the first output. All else is kept apart."""
     floor_instructions: int | None = None
     """What the multiply loops alone take, for the profile to compare with."""
     reads_past_bytes: int = 0

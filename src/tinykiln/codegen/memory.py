@@ -35,6 +35,7 @@ class MemoryPlan:
 
 def plan_memory(graph: Graph, kernels: Sequence[Kernel | None]) -> MemoryPlan:
     """`kernels` has one entry for each node: None for a view, which shares its input's bytes."""
+    graph.require_stateless("The arena")
     homes: dict[str, Buffer] = {}
     scratch: dict[int, Buffer] = {}
     for port in graph.inputs:
@@ -46,7 +47,9 @@ def plan_memory(graph: Graph, kernels: Sequence[Kernel | None]) -> MemoryPlan:
         if kernel is None:
             homes[node.output] = homes[node.inputs[0]]
             continue
-        homes[node.output] = Buffer(node.name, graph.tensors[node.output].size_bytes, layer, layer)
+        for position, name in enumerate(node.outputs):
+            label = f"{node.name} (output {position})" if position else node.name
+            homes[name] = Buffer(label, graph.tensors[name].size_bytes, layer, layer)
         if kernel.scratch_bytes:
             scratch[layer] = Buffer(f"{node.name} (scratch)", kernel.scratch_bytes, layer, layer)
     for port in graph.outputs:
@@ -58,7 +61,7 @@ def plan_memory(graph: Graph, kernels: Sequence[Kernel | None]) -> MemoryPlan:
             for name in node.inputs
         ]
         if kernel is not None:
-            _allow_overlaps(homes[node.output], dying, kernel.overlaps)
+            _allow_overlaps(homes[node.outputs[0]], dying, kernel.overlaps)
         if kernel is not None and layer in scratch:
             _allow_overlaps(scratch[layer], dying, (kernel.scratch_overlap,))
 

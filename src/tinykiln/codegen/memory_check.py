@@ -50,13 +50,16 @@ def check_plan(graph: Graph, kernels: Sequence[Kernel | None], plan: MemoryPlan)
         scratch = range(0)
         if kernel.scratch_bytes:
             scratch = claim(plan.scratch[layer], kernel.scratch_bytes, f"layer {layer}'s scratch")
-        output = write(node.output)
-        if _touch(output, scratch):
+        output, *others = map(write, node.outputs)
+        if not whole.keys() >= set(node.outputs):
+            raise UnsafePlanError(f"layer {layer}'s outputs touch each other")
+        if any(_touch(place, scratch) for place in (output, *others)):
             raise UnsafePlanError(f"layer {layer}'s scratch touches its output")
         overlaps = dict(enumerate(kernel.overlaps))
         for position, place in inputs.items():
             scratch_overlap = kernel.scratch_overlap if position == 0 else Overlap()
-            rules = (output, overlaps.get(position, Overlap())), (scratch, scratch_overlap)
+            rules = [(output, overlaps.get(position, Overlap())), (scratch, scratch_overlap)]
+            rules += [(other, Overlap()) for other in others]
             if not all(_may_share(place, written, overlap) for written, overlap in rules):
                 raise UnsafePlanError(f"layer {layer} writes over input bytes that it still needs")
     for port in graph.outputs:

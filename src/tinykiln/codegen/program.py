@@ -41,6 +41,9 @@ def generate(
     """`name` prefixes the C names. `raw_input`, one for each input, adds `<name>_set_raw_input`,
     and `anomaly` adds `<name>_anomaly_score`."""
     check_name(name)
+    for port in graph.inputs + graph.outputs:
+        if graph.tensors[port.tensor].precision == "int16":
+            raise ValueError(f"The C API has no int16 ports, and {port.name!r} is one")
     kernels = [
         None
         if node.op.is_view and graph.site(node).input.constant is None
@@ -122,7 +125,7 @@ def _layer(
             inputs = [f"(const void *const[]){{{', '.join(inputs)}}}"]
         parameters = definitions.struct(f"{function}_params", prefix, kernel.call.fields)
         written = [
-            plan.tensors[node.output],
+            *(plan.tensors[name] for name in node.outputs),
             *([plan.scratch[index]] if kernel.scratch_bytes else []),
         ]
         arguments = [parameters, *inputs, *(f"(void *)(arena + {offset})" for offset in written)]
@@ -135,9 +138,9 @@ def _layer(
         macs=node.op.macs(site),
         floor_instructions=kernel.floor_instructions if kernel else None,
         constant_bytes=constant_bytes,
-        output_bytes=site.output.size_bytes,
+        output_bytes=site.outputs[0].size_bytes,
     )
-    return _Layer(layout, plan.tensors[node.output], text, call)
+    return _Layer(layout, plan.tensors[node.outputs[0]], text, call)
 
 
 def _with_includes(headers: Iterable[str]) -> dict[str, str]:

@@ -1,5 +1,22 @@
-"""The float (torch) and int8 (NumPy) interpreters. Batches are in the tensors' own layout."""
+"""The float (torch) and integer (NumPy) interpreters. Batches are in the tensors' own layout."""
 
-from tinykiln.execute.interpreters import run_float, run_int8, trace_float, trace_int8
+from tinykiln.execute.interpreters import (
+    float_tensors,
+    integer_tensors,
+    run_float,
+    run_int8,
+    trace_float,
+    trace_int8,
+)
+from tinykiln.execute.stepping import reset, step
 
-__all__ = ["run_float", "run_int8", "trace_float", "trace_int8"]
+__all__ = [
+    "float_tensors",
+    "integer_tensors",
+    "reset",
+    "run_float",
+    "run_int8",
+    "step",
+    "trace_float",
+    "trace_int8",
+]

@@ -11,13 +11,12 @@ import numpy as np
 
 from tinykiln import ops
 from tinykiln.base.errors import InputError, check_version
-from tinykiln.ir import Activation, Array, Graph, Grid, Node, Port, Tensor, Weights, Window
+from tinykiln.ir import Activation, Array, Graph, Grid, Node, Port, State, Tensor, Weights, Window
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""In version 1 a node had one `output`, every grid was int8, and there were no states."""
 _DESCRIPTION = "graph.json"
-_CLASSES: dict[str, type] = {
-    cls.__name__: cls for cls in (Graph, Grid, Node, Port, Tensor, Weights, Window, *ops.OPERATORS)
-}
+_PARTS = (Graph, Grid, Node, Port, State, Tensor, Weights, Window)
 
 
 def save_graph(graph: Graph, path: Path) -> None:
@@ -77,4 +76,9 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
     if kind == "activation":
         return Activation[content]
     fields = {name: _decode(item, archive) for name, item in content.items()}
-    return fields if kind == "mapping" else _CLASSES[kind](**fields)
+    if kind == "mapping":
+        return fields
+    if kind == "Node" and "output" in fields:
+        fields["outputs"] = (fields.pop("output"),)
+    classes: dict[str, type] = {cls.__name__: cls for cls in (*_PARTS, *ops.OPERATORS)}
+    return classes[kind](**fields)

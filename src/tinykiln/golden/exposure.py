@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -30,13 +31,14 @@ class Exposure:
     """One number for each fault."""
 
 
-def trace(graph: Graph, inputs: Sequence[Array]) -> Iterator[tuple[Node, Array]]:
-    """Each layer's output, from the interpreter that defines the graph's arithmetic."""
+def trace(graph: Graph, inputs: Sequence[Array]) -> Iterator[tuple[Node, dict[str, Array]]]:
+    """Each layer's outputs, from the interpreter that defines the graph's arithmetic."""
     if graph.is_quantized:
-        yield from execute.trace_int8(graph, inputs)
+        tensors = execute.integer_tensors(graph, inputs)
     else:
-        for node, value in execute.trace_float(graph, inputs):
-            yield node, value.numpy()
+        tensors = ((name, y.numpy()) for name, y in execute.float_tensors(graph, inputs))
+    for node in graph.nodes:
+        yield node, dict(islice(tensors, len(node.outputs)))
 
 
 def expose(graph: Graph, inputs: Sequence[Array]) -> Exposure:
@@ -44,11 +46,11 @@ def expose(graph: Graph, inputs: Sequence[Array]) -> Exposure:
     last_reader = {name: node for node in graph.nodes for name in node.inputs}
     wanted = graph.outputs[graph.scored_output].tensor
     found: list[Flags] = [(np.ones((len(inputs[0]), 1), dtype=bool), 0)]
-    for node, value in trace(graph, inputs):
-        values[node.output] = value
+    for node, written in trace(graph, inputs):
+        values |= written
         if isinstance(node.op, ops.Weighted) and node.inputs[0] in values:
             site = graph.site(node)
-            found.extend(_activity(node.op, site, value))
+            found.extend(_activity(node.op, site, written[node.output]))
             if graph.is_quantized and site.output.size == node.op.weights.channels:
                 found.extend(_rounding(node.op, site, values[node.inputs[0]]))
         for name in node.inputs:

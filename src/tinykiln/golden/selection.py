@@ -266,9 +266,8 @@ def _run(graph: Graph, inputs: list[Array]) -> list[Array]:
     """The layers' checksums, then each output."""
     kept = {port.tensor: batch for port, batch in zip(graph.inputs, inputs, strict=True)}
     sums = []
-    for node, value in trace(graph, inputs):
-        sums.append(checksums(value))
-        if any(port.tensor == node.output for port in graph.outputs):
-            kept[node.output] = value
+    for node, written in trace(graph, inputs):
+        sums.append(checksums(written[node.outputs[0]]))
+        kept |= {p.tensor: written[p.tensor] for p in graph.outputs if p.tensor in written}
     table = np.stack(sums, axis=1) if sums else np.zeros((len(inputs[0]), 0), np.uint32)
     return [table, *(kept[port.tensor] for port in graph.outputs)]

@@ -1,10 +1,24 @@
-"""The intermediate form: static shapes, channels last, only what TensorFlow Lite Micro can run."""
+"""The intermediate form: static shapes, channels last, typed grids and explicit state."""
 
 from tinykiln.ir import fixed_point
-from tinykiln.ir.exchange import OnnxWriter, TfliteNode, TfliteWriter
-from tinykiln.ir.graph import Graph, Node, Port, Site
-from tinykiln.ir.operator import Activation, Example, GridRule, KernelCall, OnnxLayout, Op
-from tinykiln.ir.tensor import INT8_MAX, INT8_MIN, MAX_RANK, Array, Grid, Shape, Tensor, Weights
+from tinykiln.ir.exchange import OnnxWriter, TfliteCode
+from tinykiln.ir.graph import Graph, Node, Port, State
+from tinykiln.ir.operator import Example, KernelCall, OnnxLayout, Op, TfliteNode, TfliteWriter
+from tinykiln.ir.tensor import (
+    INT8_MAX,
+    INT8_MIN,
+    MAX_RANK,
+    Activation,
+    Array,
+    Grid,
+    GridType,
+    Precision,
+    Shape,
+    Site,
+    Span,
+    Tensor,
+    Weights,
+)
 from tinykiln.ir.verifier import verify
 from tinykiln.ir.window import Window
 
@@ -17,16 +31,20 @@ __all__ = [
     "Example",
     "Graph",
     "Grid",
-    "GridRule",
+    "GridType",
     "KernelCall",
     "Node",
     "OnnxLayout",
     "OnnxWriter",
     "Op",
     "Port",
+    "Precision",
     "Shape",
     "Site",
+    "Span",
+    "State",
     "Tensor",
+    "TfliteCode",
     "TfliteNode",
     "TfliteWriter",
     "Weights",

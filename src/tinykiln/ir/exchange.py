@@ -1,16 +1,31 @@
 """What the file formats offer to an operator, so that it can read and write itself."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 import numpy.typing as npt
 
-from tinykiln.ir.operator import Activation, Op
-from tinykiln.ir.tensor import Array, Grid, Shape, Tensor, Weights
+from tinykiln.ir.tensor import Activation, Array, Grid, Shape, Tensor, Weights
+
+Operator = TypeVar("Operator", contravariant=True)
+"""Always `Op`, which is defined in terms of these protocols."""
 
 
-class TfliteNode(Protocol):
-    """One operator of a TFLite file. Inputs go by position, and shapes are the file's."""
+@dataclass(frozen=True)
+class TfliteCode:
+    """A builtin operator of TFLite, by the schema's names."""
+
+    name: str
+    options: str | None = None
+    """Its options table, unless that has no fields."""
+
+
+class TfliteNode(Protocol[Operator]):
+    """One operator of a TFLite file. Inputs go by position, and shapes are the file's.
+
+    It is refused if the file sets an option that nothing asks for.
+    """
 
     @property
     def code(self) -> str: ...
@@ -35,6 +50,9 @@ class TfliteNode(Protocol):
     def option(self, name: str) -> Any:
         """A field of the options table, by its accessor's name, such as `StrideW`."""
 
+    def without_effect(self, *names: str) -> None:
+        """Accept options that cannot change what this operator computes here."""
+
     def input(self, index: int) -> Tensor: ...
 
     def integers(self, index: int) -> Array:
@@ -46,14 +64,14 @@ class TfliteNode(Protocol):
     def operand(self, index: int, shape: Shape | None = None) -> str:
         """The graph's tensor for an input, with `shape`: by default its own less `batch_axes`."""
 
-    def apply(self, op: Op, *operands: str) -> str:
+    def apply(self, op: Operator, *operands: str) -> str:
         """Add a helping layer, whose output keeps its first operand's grid."""
 
-    def emit(self, op: Op, *operands: str, output: int = 0) -> None:
+    def emit(self, op: Operator, *operands: str, output: int = 0) -> None:
         """Add the layer that computes one of the outputs."""
 
 
-class TfliteWriter(Protocol):
+class TfliteWriter(Protocol[Operator]):
     """A TFLite file being written. Tensors go by index and gain a batch axis of one."""
 
     def integers(self, values: npt.ArrayLike) -> int:
@@ -67,7 +85,7 @@ class TfliteWriter(Protocol):
     def operator(self, code: str, inputs: Sequence[int], output: Tensor, **options: Any) -> int:
         """Options are named as their accessors are; an `Activation` stands for its code."""
 
-    def apply(self, op: Op, *inputs: int) -> int:
+    def apply(self, op: Operator, *inputs: int) -> int:
         """Write a helping operator, whose output keeps its first input's grid."""
 
 
@@ -77,6 +95,9 @@ class OnnxWriter(Protocol):
     @property
     def order(self) -> tuple[int, ...]:
         """The current operator's input axes, in the order in which it is given them."""
+
+    @property
+    def opset(self) -> int: ...
 
     def constant(self, values: npt.ArrayLike) -> str:
         """int64 for whole numbers, and float32 for others."""

@@ -1,4 +1,4 @@
-"""The rounding rules of the int8 arithmetic. `tk_fixed_point.h` is their C twin.
+"""The rounding rules of the integer arithmetic. `tk_fixed_point.h` is their C twin.
 
 Values are int32 in meaning and held in int64 arrays.
 """
@@ -48,6 +48,16 @@ def rescale(x: npt.ArrayLike, multiplier: npt.ArrayLike, shift: npt.ArrayLike) -
     if (shift > 0).any():
         x = (np.asarray(x, dtype=np.int64) << np.maximum(shift, 0)).astype(np.int32)
     return rounding_shift(high_multiply(x, multiplier), np.maximum(-shift, 0))
+
+
+def rescale_wide(x: Array, multiplier: npt.ArrayLike, shift: npt.ArrayLike) -> Array:
+    """As `rescale` for a sum of up to 48 bits: a 16-bit multiplier, and one rounding, ties upward.
+
+    The shift is below 8, and the result wraps as int32 does.
+    """
+    short = np.minimum((np.asarray(multiplier, dtype=np.int64) + 2**15) >> 16, 2**15 - 1)
+    bits = 15 - np.asarray(shift, dtype=np.int64)
+    return np.asarray(((x * short + (1 << (bits - 1))) >> bits).astype(np.int32), dtype=np.int64)
 
 
 def saturating_shift_left(x: npt.ArrayLike, bits: npt.ArrayLike) -> Array:

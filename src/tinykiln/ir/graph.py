@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tinykiln.ir.operator import Op
-from tinykiln.ir.tensor import Array, Shape, Tensor
+from tinykiln.ir.tensor import Array, Shape, Site, Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One layer. `name` is the user's own text; inputs and output are keys of `Graph.tensors`."""
+    """One layer. `name` is the user's own text; inputs and outputs are keys of `Graph.tensors`."""
 
     name: str
     op: Op
     inputs: tuple[str, ...]
-    output: str
+    outputs: tuple[str, ...]
+
+    @property
+    def output(self) -> str:
+        """Of a node that is known to have just one."""
+        (only,) = self.outputs
+        return only
 
 
 @dataclass(frozen=True)
@@ -51,20 +57,22 @@ class Port:
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
-    """The tensors around one node."""
+class State:
+    """What one call leaves for the next: it finds in `read` what the last call put in `written`.
 
-    inputs: tuple[Tensor, ...]
-    output: Tensor
+    Both are keys of `Graph.tensors`, of one shape and grid.
+    """
 
-    @property
-    def input(self) -> Tensor:
-        return self.inputs[0]
+    name: str
+    read: str
+    written: str
+    initial: Array | None = None
+    """What the first call finds, as a constant of that tensor would be held. By default, 0.0."""
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes in execution order. Either every tensor has a grid or none has."""
+    """Nodes in execution order. Either every tensor has a grid, of any type, or none has."""
 
     nodes: tuple[Node, ...]
     tensors: Mapping[str, Tensor]
@@ -72,17 +80,39 @@ class Graph:
     outputs: tuple[Port, ...]
     scored_output: int = 0
     """The index in `outputs` of the one that the model's author declared first."""
+    states: tuple[State, ...] = ()
 
     @property
     def is_quantized(self) -> bool:
-        return self.tensors[self.inputs[0].tensor].grid is not None
+        return all(self.tensors[port.tensor].grid is not None for port in self.inputs)
 
     @property
     def macs(self) -> int:
         return sum(node.op.macs(self.site(node)) for node in self.nodes)
 
     def site(self, node: Node) -> Site:
-        return Site(tuple(self.tensors[name] for name in node.inputs), self.tensors[node.output])
+        look_up = self.tensors.__getitem__
+        return Site(tuple(map(look_up, node.inputs)), tuple(map(look_up, node.outputs)))
+
+    def with_states_as_ports(self) -> Graph:
+        """One call, with no memory: each state is one more input and one more output, in order."""
+
+        def port(name: str, tensor: str) -> Port:
+            shape = self.tensors[tensor].shape
+            return Port(name, tensor, shape, tuple(range(len(shape))))
+
+        return replace(
+            self,
+            inputs=self.inputs + tuple(port(s.name, s.read) for s in self.states),
+            outputs=self.outputs + tuple(port(f"{s.name}/next", s.written) for s in self.states),
+            states=(),
+        )
+
+    def require_stateless(self, what: str) -> None:
+        """For code that takes each sample alone, and would otherwise lose the states unseen."""
+        if self.states:
+            names = ", ".join(repr(state.name) for state in self.states)
+            raise ValueError(f"{what} takes no graph with states, and this one has {names}")
 
     def readers(self, tensor: str) -> list[Node]:
         return [node for node in self.nodes if tensor in node.inputs]

@@ -1,44 +1,34 @@
-"""What every operator provides."""
+"""What every operator provides: its meanings, and the properties that others ask it about."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast
 
-from tinykiln.ir.tensor import INT8_MAX, INT8_MIN, Array, Grid, Shape
+from tinykiln.ir import exchange
+from tinykiln.ir.exchange import OnnxWriter, TfliteCode
+from tinykiln.ir.tensor import (
+    Activation,
+    Array,
+    Grid,
+    GridType,
+    Precision,
+    Shape,
+    Site,
+    Span,
+    Weights,
+)
+from tinykiln.ir.window import Window
 
 if TYPE_CHECKING:
     import numpy as np
     import torch
 
-    from tinykiln.ir.exchange import OnnxWriter, TfliteNode, TfliteWriter
-    from tinykiln.ir.graph import Site
-
-
-class Activation(Enum):
-    """The clamps that TFLite can fuse into an operator. Each value is (low, high)."""
-
-    NONE = (-math.inf, math.inf)
-    RELU = (0.0, math.inf)
-    RELU6 = (0.0, 6.0)
-    RELU_N1_TO_1 = (-1.0, 1.0)
-
-    def int8_range(self, grid: Grid) -> tuple[int, int]:
-        low, high = self.value
-        return (
-            INT8_MIN if math.isinf(low) else int(grid.quantize(low)),
-            INT8_MAX if math.isinf(high) else int(grid.quantize(high)),
-        )
-
-
-class GridRule(Enum):
-    """How an operator's output grid is settled, unless it is a fixed `Grid`."""
-
-    OWN = "calibrated"
-    SAME_AS_INPUT = "shared with every input"
+TfliteNode: TypeAlias = exchange.TfliteNode["Op"]
+TfliteWriter: TypeAlias = exchange.TfliteWriter["Op"]
 
 
 class OnnxLayout(Enum):
@@ -51,9 +41,9 @@ class OnnxLayout(Enum):
 
 @dataclass(frozen=True, eq=False)
 class KernelCall:
-    """A portable C kernel and the fields of its constant parameter struct.
+    """A C kernel and the fields of its constant parameter struct.
 
-    `tk_<kernel>.h` defines it, and it is called as `tk_<kernel>(&parameters, input..., output)`.
+    `tk_<kernel>.h` defines it, and it is called as `tk_<kernel>(&parameters, input..., output...)`.
     An array field becomes a pointer to constant data, a tuple an inline array, and a nested
     mapping a nested struct.
     """
@@ -62,6 +52,8 @@ class KernelCall:
     fields: Mapping[str, object]
     takes_list: bool = False
     """The inputs go as one array of `const void *`."""
+    raster: Window | None = None
+    """It writes pixels in raster order, and for each reads only this window of its input."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +67,107 @@ class Example:
 
 
 class Op:
-    """A frozen dataclass with one output. Methods that compute take a leading batch axis."""
+    """A frozen dataclass. Methods that compute take a leading batch axis.
 
-    output_grid: ClassVar[GridRule | Grid] = GridRule.OWN
+    Every property's default is the one that lets passes and the quantizer assume least.
+    """
+
+    # Types and grids.
+
+    precisions: ClassVar[tuple[Precision, ...]] = ("float32", "int8")
+    """Those in which it has a meaning, exports and a portable kernel."""
+    shares_grid: ClassVar[bool] = False
+    """Its inputs and outputs all lie on one grid."""
+    fixed_grids: ClassVar[tuple[Grid, ...]] = ()
+    """The output grid that its arithmetic dictates, for each integer precision."""
+    sensitive_span: ClassVar[Span] = (-math.inf, math.inf)
+    """Outside this span of its input, its int8 output moves by less than half a step."""
+    turning_points: ClassVar[tuple[float, ...]] = ()
+    """The input values at which it changes between falling and rising."""
+    compares_inputs: ClassVar[bool] = False
+    """The largest inputs decide its result, so clipping must not make them tie."""
+
+    def fixed_grid(self, type: GridType) -> Grid | None:
+        return next((grid for grid in self.fixed_grids if grid.type == type), None)
+
+    def check_types(self, site: Site) -> None:
+        """Raises `ValueError` unless all its tensors have one precision, which it takes."""
+        found = sorted({tensor.precision for tensor in site.tensors})
+        if len(found) > 1 or site.precision not in self.precisions:
+            raise ValueError(
+                f"it computes in {' or '.join(self.precisions)}, not {' with '.join(found)}"
+            )
+
+    def least_output_scale(self, *inputs: Grid) -> float:
+        """The finest output scale that the integer arithmetic can reach from these grids."""
+        return 0.0
+
+    def largest_accumulator(self, site: Site) -> int | None:
+        """A bound on its sums for any input, after any left shift. None if it sums only a few."""
+        return None
+
+    # What it does to values.
+
     is_view: ClassVar[bool] = False
     """The output is the input's bytes, unchanged."""
     is_elementwise: ClassVar[bool] = False
     """The output may overwrite, at the same address, an input of its own shape."""
-    tflite: ClassVar[tuple[str, ...]] = ()
-    """The TFLite operators that `from_tflite` reads."""
+    is_pointwise: ClassVar[bool] = False
+    """One input, and the same function for each element, wherever it is."""
+    keeps_size: ClassVar[bool] = False
+    """The output has as many elements as the first input."""
+    broadcasts: ClassVar[bool] = False
+    """Any input may have a size of one on an axis where another has more."""
+    moves_values: ClassVar[bool] = False
+    """Each output is a copy of the input element at a fixed place, or else `fill`."""
+    picks_values: ClassVar[bool] = False
+    """Each output is an element of its one input, and stays the same one under any rising map."""
+    commutes_with_clipping: ClassVar[bool] = False
+    """Clipping the inputs to a span that holds zero and `fill` equals clipping the output."""
+    fuses_activation: ClassVar[bool] = False
+    """`activation` is one of its fields."""
+    activation: Activation = Activation.NONE
+
+    @property
+    def fill(self) -> float:
+        """What it writes where it has no input to copy."""
+        return 0.0
+
+    @property
+    def limits(self) -> Span:
+        """What it clamps its output to."""
+        return self.activation.value
+
+    @property
+    def all_weights(self) -> list[Weights]:
+        return [field for field in vars(self).values() if isinstance(field, Weights)]
+
+    def macs(self, site: Site) -> int:
+        return 0
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        """Scaling a channel of all these inputs by a positive factor scales the output's alike.
+
+        `limits` aside.
+        """
+        return ()
+
+    def keeps_channel_affine(self, site: Site, gain: Array) -> bool:
+        """Whether a gain and an offset for each channel give the same before it and after it."""
+        return False
+
+    def before_transpose(self, order: tuple[int, ...]) -> Op | None:
+        """An operator that, followed by this transpose, equals this one on transposed inputs."""
+        return None
+
+    def altered(self, **fields: object) -> Self:
+        """`dataclasses.replace`: each operator is a dataclass, though its bases are not."""
+        return cast(Self, replace(cast(Any, self), **fields))
+
+    # Its meanings. An operator with one output defines these.
+
+    tflite: ClassVar[tuple[TfliteCode, ...]] = ()
+    """The TFLite operators that it reads and writes."""
 
     @property
     def onnx_layout(self) -> OnnxLayout:
@@ -93,23 +177,16 @@ class Op:
         """Raises `ValueError`, with a reason that users can read, for what cannot be run."""
         raise NotImplementedError
 
-    def macs(self, site: Site) -> int:
-        return 0
-
-    def least_output_scale(self, *inputs: Grid) -> float:
-        """The finest output scale that the int8 arithmetic can reach from these grids."""
-        return 0.0
-
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         """The float meaning."""
         raise NotImplementedError
 
     def reference(self, site: Site, *inputs: Array) -> Array:
-        """The int8 meaning, equal to TensorFlow Lite Micro's in every bit."""
+        """The integer meaning, equal to TensorFlow Lite Micro's in every bit."""
         raise NotImplementedError
 
     def lower(self, site: Site) -> KernelCall:
-        """The portable C kernel, int8 or float as the site is."""
+        """The portable C kernel for the site's precision."""
         raise NotImplementedError
 
     @classmethod
@@ -129,3 +206,20 @@ class Op:
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         """Cases that reach each of the operator's paths, with shapes and values from `rng`."""
         raise NotImplementedError
+
+    # An operator with several outputs defines these in their place. Whole graphs use only these.
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return (self.shape(*inputs),)
+
+    def forward_all(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return (self.forward(*inputs),)
+
+    def reference_all(self, site: Site, *inputs: Array) -> tuple[Array, ...]:
+        return (self.reference(site, *inputs),)
+
+    def all_to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> tuple[int, ...]:
+        return (self.to_tflite(out, site, *inputs),)
+
+    def all_to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> tuple[str, ...]:
+        return (self.to_onnx(out, site, *inputs),)

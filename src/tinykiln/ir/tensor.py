@@ -1,8 +1,9 @@
-"""Tensors, their int8 grids, and layer weights."""
+"""Tensors, their grids, the clamps on them, and layer weights."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from enum import Enum
+from typing import Any, Literal, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -10,8 +11,13 @@ import numpy.typing as npt
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
 """The shape of one sample. Interpreters put a batch axis in front; operators never count it."""
+Span = tuple[float, float]
+"""The least and the greatest of some real values."""
+GridType = Literal["int8", "int16"]
+Precision = Literal["float32", GridType]
 
 INT8_MIN, INT8_MAX = -128, 127
+INT16_MAX = 2**15 - 1
 MAX_RANK = 4
 """With the batch, five axes: the most that TensorFlow Lite Micro takes."""
 
@@ -24,44 +30,70 @@ def round_half_away(values: npt.ArrayLike) -> Array:
 
 @dataclass(frozen=True)
 class Grid:
-    """real = scale × (int8 − zero_point). The scale is held to float32, as files store it."""
+    """real = scale × (integer − zero_point). The scale is held to float32, as files store it.
+
+    An int16 grid's zero point is 0, since TensorFlow Lite Micro ignores or refuses any other.
+    """
 
     scale: float
     zero_point: int
+    type: GridType = "int8"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", float(np.float32(self.scale)))
         object.__setattr__(self, "zero_point", int(self.zero_point))
 
     @classmethod
-    def covering(cls, low: float, high: float) -> Self:
+    def covering(cls, low: float, high: float, type: GridType = "int8") -> Self:
         """The finest grid over `low`..`high`, widened to hold zero exactly."""
         low, high = min(low, 0.0), max(high, 0.0)
+        if type == "int16":
+            scale = max(-low, high) / INT16_MAX
+            return cls(scale if scale >= np.finfo(np.float32).tiny else 1 / INT16_MAX, 0, type)
         scale = (high - low) / 255
         if scale < np.finfo(np.float32).tiny:
             scale = 1 / 255
         return cls(scale, int(round_half_away(INT8_MIN - low / scale)))
 
     @property
-    def span(self) -> tuple[float, float]:
+    def limits(self) -> tuple[int, int]:
+        """The least and the greatest integer."""
+        ends = np.iinfo(self.type)
+        return ends.min, ends.max
+
+    @property
+    def span(self) -> Span:
         """The least and the greatest real value."""
-        low, high = self.dequantize(np.array([INT8_MIN, INT8_MAX]))
+        low, high = self.dequantize(np.array(self.limits))
         return float(low), float(high)
 
     def quantize(self, values: npt.ArrayLike) -> Array:
         """Divide in float32, round ties away from zero, saturate."""
         with np.errstate(over="ignore"):
             steps = round_half_away(np.asarray(values, dtype=np.float32) / np.float32(self.scale))
-        return np.asarray(np.clip(steps + self.zero_point, INT8_MIN, INT8_MAX), dtype=np.int8)
+        return np.asarray(np.clip(steps + self.zero_point, *self.limits), dtype=self.type)
 
     def dequantize(self, values: Array) -> Array:
         steps = values.astype(np.float32) - np.float32(self.zero_point)
         return np.asarray(steps * np.float32(self.scale))
 
 
+class Activation(Enum):
+    """The clamps that TFLite can fuse into an operator. Each value is (low, high)."""
+
+    NONE = (-math.inf, math.inf)
+    RELU = (0.0, math.inf)
+    RELU6 = (0.0, 6.0)
+    RELU_N1_TO_1 = (-1.0, 1.0)
+
+    def int8_range(self, grid: Grid) -> tuple[int, int]:
+        low, high = grid.quantize(self.value).tolist()
+        return low, high
+
+
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """int8 if it has a grid, float32 if not. Images are (H, W, C), and series (1, W, C)."""
+    """Of its grid's type, or float32 without one. Images are (H, W, C), and series (1, W, C)."""
 
     shape: Shape
     grid: Grid | None = None
@@ -69,14 +101,24 @@ class Tensor:
     """The value of a constant operand, with this shape and no batch axis."""
 
     @property
-    def int8_grid(self) -> Grid:
-        """The grid of a tensor that is known to be int8."""
+    def precision(self) -> Precision:
+        return "float32" if self.grid is None else self.grid.type
+
+    @property
+    def integer_grid(self) -> Grid:
+        """The grid of a tensor that is known to have one."""
         assert self.grid is not None
         return self.grid
 
     @property
+    def int8_grid(self) -> Grid:
+        """For arithmetic that is right only in int8."""
+        assert self.precision == "int8", self.precision
+        return self.integer_grid
+
+    @property
     def real_values(self) -> Array:
-        """The values of a tensor that is known to be a constant, dequantized if it is int8."""
+        """The values of a tensor that is known to be a constant, dequantized if it has a grid."""
         assert self.constant is not None
         return self.constant if self.grid is None else self.grid.dequantize(self.constant)
 
@@ -86,7 +128,7 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32 if self.grid is None else np.int8)
+        return np.dtype(self.precision)
 
     @property
     def size_bytes(self) -> int:
@@ -94,11 +136,40 @@ class Tensor:
 
 
 @dataclass(frozen=True, eq=False)
+class Site:
+    """The tensors around one node."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+    @property
+    def input(self) -> Tensor:
+        """The first."""
+        return self.inputs[0]
+
+    @property
+    def output(self) -> Tensor:
+        """Of a node that is known to have just one."""
+        (only,) = self.outputs
+        return only
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def precision(self) -> Precision:
+        """What the node computes in: the type of its first input."""
+        return self.input.precision
+
+
+@dataclass(frozen=True, eq=False)
 class Weights:
     """A layer's weights, output channel first, and one bias for each output channel.
 
     Float: both are float32. Quantized: symmetric int8 values with a float32 scale for each channel
-    (or a single scale, where a model came that way) and int32 biases at input scale × weight scale.
+    or a single one, and biases at input scale × weight scale: int32 for an int8 input, and int64
+    for an int16 one.
     """
 
     values: Array

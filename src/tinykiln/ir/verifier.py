@@ -4,9 +4,15 @@ import math
 
 import numpy as np
 
-from tinykiln.ir.graph import Graph, Node
-from tinykiln.ir.operator import GridRule
-from tinykiln.ir.tensor import INT8_MAX, INT8_MIN, MAX_RANK, Grid, Tensor, Weights
+from tinykiln.ir.graph import Graph, Node, State
+from tinykiln.ir.tensor import INT8_MAX, INT8_MIN, MAX_RANK, Precision, Tensor, Weights
+
+_WEIGHT_TYPES: dict[Precision, tuple[str, str]] = {
+    "float32": ("float32", "float32"),
+    "int8": ("int8", "int32"),
+    "int16": ("int8", "int64"),
+}
+"""Of the values and the biases, by the layer's precision."""
 
 
 def verify(graph: Graph) -> None:
@@ -25,21 +31,28 @@ def verify(graph: Graph) -> None:
         _require(tensor.constant is None, f"the port {port.name!r} is a constant")
     defined = {name for name, tensor in graph.tensors.items() if tensor.constant is not None}
     defined |= {port.tensor for port in graph.inputs}
+    for state in graph.states:
+        _verify_state(graph, state)
+        _require(state.read not in defined, f"the state {state.name!r} has no tensor of its own")
+        defined.add(state.read)
     for name in sorted(defined):
         _verify_tensor(name, graph.tensors[name], graph.is_quantized)
     for node in graph.nodes:
         try:
             for name in node.inputs:
                 _require(name in defined, f"{name!r} is read before it is written")
-            _require(node.output not in defined, f"{node.output!r} is written twice")
-            _require(node.output in graph.tensors, f"{node.output!r} is not among the tensors")
-            _verify_tensor(node.output, graph.tensors[node.output], graph.is_quantized)
+            for name in node.outputs:
+                _require(name not in defined, f"{name!r} is written twice")
+                _require(name in graph.tensors, f"{name!r} is not among the tensors")
+                _verify_tensor(name, graph.tensors[name], graph.is_quantized)
+                defined.add(name)
             _verify_node(graph, node)
         except ValueError as error:
             raise ValueError(f"{type(node.op).__name__} {node.name!r}: {error}") from error
-        defined.add(node.output)
     for port in graph.outputs:
         _require(port.tensor in defined, f"nothing writes the output {port.name!r}")
+    for state in graph.states:
+        _require(state.written in defined, f"nothing writes the state {state.name!r}")
 
 
 def _require(condition: bool, problem: str) -> None:
@@ -47,16 +60,30 @@ def _require(condition: bool, problem: str) -> None:
         raise ValueError(problem)
 
 
+def _verify_state(graph: Graph, state: State) -> None:
+    what = f"the state {state.name!r}"
+    _require({state.read, state.written} <= graph.tensors.keys(), f"{what} has no tensor")
+    read, written = graph.tensors[state.read], graph.tensors[state.written]
+    _require(read.constant is None and written.constant is None, f"{what} is a constant")
+    _require(
+        (read.shape, read.grid) == (written.shape, written.grid),
+        f"{what} is read as {read.shape} on {read.grid}, "
+        f"and written as {written.shape} on {written.grid}",
+    )
+    _verify_tensor(state.name, Tensor(read.shape, read.grid, state.initial), graph.is_quantized)
+
+
 def _verify_tensor(name: str, tensor: Tensor, quantized: bool) -> None:
     _require(
         len(tensor.shape) <= MAX_RANK and all(size > 0 for size in tensor.shape),
         f"{name!r} has shape {tensor.shape}, which is empty or has over {MAX_RANK} axes",
     )
-    _require((tensor.grid is not None) == quantized, f"{name!r} mixes float with int8")
-    if tensor.grid is not None:
+    _require((tensor.grid is not None) == quantized, f"{name!r} mixes float with int8 or int16")
+    if (grid := tensor.grid) is not None:
+        low, high = (INT8_MIN, INT8_MAX) if grid.type == "int8" else (0, 0)
         _require(
-            0 < tensor.grid.scale < math.inf and INT8_MIN <= tensor.grid.zero_point <= INT8_MAX,
-            f"{name!r} has scale {tensor.grid.scale} and zero point {tensor.grid.zero_point}",
+            0 < grid.scale < math.inf and low <= grid.zero_point <= high,
+            f"{name!r} is {grid.type} with scale {grid.scale} and zero point {grid.zero_point}",
         )
     if tensor.constant is not None:
         _require(
@@ -69,27 +96,30 @@ def _verify_tensor(name: str, tensor: Tensor, quantized: bool) -> None:
 def _verify_node(graph: Graph, node: Node) -> None:
     site, op = graph.site(node), node.op
     _require(any(x.constant is None for x in site.inputs), "every input is a constant")
-    shape = op.shape(*(x.shape for x in site.inputs))
-    _require(shape == site.output.shape, f"the output has shape {shape}, not {site.output.shape}")
-    for field in vars(op).values():
-        if isinstance(field, Weights):
-            _verify_weights(field, graph.is_quantized)
-    if not graph.is_quantized:
+    shapes = op.shapes(*(x.shape for x in site.inputs))
+    _require(len(shapes) == len(site.outputs), f"it gives {len(shapes)} outputs")
+    for shape, output in zip(shapes, site.outputs, strict=True):
+        _require(shape == output.shape, f"the output has shape {shape}, not {output.shape}")
+    op.check_types(site)
+    for weights in op.all_weights:
+        _verify_weights(weights, site.precision)
+    if site.precision == "float32":
         return
-    grids, output = [x.int8_grid for x in site.inputs], site.output.int8_grid
-    if op.output_grid is GridRule.SAME_AS_INPUT:
-        _require(set(grids) == {output}, f"the inputs' {grids} must equal the output's {output}")
-    elif isinstance(op.output_grid, Grid):
-        _require(output == op.output_grid, f"the output needs {op.output_grid}, not {output}")
+    grids = [x.integer_grid for x in site.inputs]
     least = op.least_output_scale(*grids)
-    _require(output.scale >= least, f"the output scale {output.scale:g} is below {least:g}")
+    for grid in (y.integer_grid for y in site.outputs):
+        if op.shares_grid:
+            _require(set(grids) == {grid}, f"the inputs' {grids} must equal the output's {grid}")
+        elif op.fixed_grids:
+            fixed = op.fixed_grid(grid.type)
+            _require(grid == fixed, f"the output needs {fixed}, not {grid}")
+        _require(grid.scale >= least, f"the output scale {grid.scale:g} is below {least:g}")
 
 
-def _verify_weights(weights: Weights, quantized: bool) -> None:
-    types = ("int8", "int32") if quantized else ("float32", "float32")
+def _verify_weights(weights: Weights, precision: Precision) -> None:
     _require(
-        (weights.values.dtype.name, weights.bias.dtype.name) == types
-        and (weights.scales is not None) == quantized,
+        (weights.values.dtype.name, weights.bias.dtype.name) == _WEIGHT_TYPES[precision]
+        and (weights.scales is None) == (precision == "float32"),
         f"the weights are {weights.values.dtype} and the biases {weights.bias.dtype}",
     )
     _require(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,11 +15,12 @@ from tinykiln.ir import (
     Array,
     Example,
     Grid,
-    GridRule,
     KernelCall,
     OnnxWriter,
     Shape,
     Site,
+    Span,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     fixed_functions,
@@ -38,8 +39,22 @@ class Clamp(Lookup):
 
     low: float
     high: float
-    output_grid = GridRule.SAME_AS_INPUT
-    tflite = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "MAXIMUM", "MINIMUM")
+    shares_grid = commutes_with_clipping = True
+    tflite = (
+        TfliteCode("RELU"),
+        TfliteCode("RELU6"),
+        TfliteCode("RELU_N1_TO_1"),
+        TfliteCode("RELU_0_TO_1"),
+        TfliteCode("MAXIMUM"),
+        TfliteCode("MINIMUM"),
+    )
+
+    @property
+    def limits(self) -> Span:
+        return self.low, self.high
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        return (0,)
 
     def shape(self, *inputs: Shape) -> Shape:
         if not self.low <= self.high:
@@ -103,9 +118,13 @@ class LeakyRelu(Lookup):
     """Negative values times one slope."""
 
     alpha: float
-    tflite = ("LEAKY_RELU",)
+    tflite = (TfliteCode("LEAKY_RELU", "LeakyReluOptions"),)
     _onnx = "LeakyRelu"
     _float_kernel = "leaky_relu_f32"
+    turning_points = (0.0,)
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        return (0,)
 
     def shape(self, *inputs: Shape) -> Shape:
         if not math.isfinite(self.alpha):
@@ -147,8 +166,9 @@ class LeakyRelu(Lookup):
 class Sigmoid(Lookup):
     """The logistic function."""
 
-    output_grid = Grid(1 / 256, -128)
-    tflite = ("LOGISTIC",)
+    fixed_grids = (Grid(1 / 256, -128),)
+    sensitive_span = (-6.5, 6.5)
+    tflite = (TfliteCode("LOGISTIC"),)
     _onnx = "Sigmoid"
     _float_kernel = "sigmoid_f32"
 
@@ -165,8 +185,9 @@ class Sigmoid(Lookup):
 class Tanh(Lookup):
     """The hyperbolic tangent."""
 
-    output_grid = Grid(1 / 128, 0)
-    tflite = ("TANH",)
+    fixed_grids = (Grid(1 / 128, 0),)
+    sensitive_span = (-3.25, 3.25)
+    tflite = (TfliteCode("TANH"),)
     _onnx = "Tanh"
     _float_kernel = "tanh_f32"
 
@@ -191,7 +212,9 @@ def _to_q4(site: Site, steps: Array) -> tuple[Array, Array]:
 class HardSwish(Lookup):
     """x × ReLU6(x + 3) / 6."""
 
-    tflite = ("HARD_SWISH",)
+    sensitive_span = (-3.0, math.inf)
+    turning_points = (-1.5,)
+    tflite = (TfliteCode("HARD_SWISH"),)
     _onnx = "HardSwish"
     _float_kernel = "hard_swish_f32"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -20,6 +20,7 @@ from tinykiln.ir import (
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     fixed_point,
@@ -47,6 +48,9 @@ SUM_HEADROOM_BITS = 20
 
 class _Binary(Op):
     is_elementwise = True
+
+    def before_transpose(self, order: tuple[int, ...]) -> Op | None:
+        return self
 
     def shape(self, *inputs: Shape) -> Shape:
         first, second = inputs
@@ -80,13 +84,15 @@ class _Binary(Op):
 @dataclass(frozen=True)
 class _Arithmetic(_Binary):
     activation: Activation = Activation.NONE
+    broadcasts = fuses_activation = True
 
     @classmethod
     def from_tflite(cls, node: TfliteNode) -> None:
+        node.without_effect("PotScaleInt16")
         node.emit(cls(node.activation), *cls._operands(node))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
-        code = self.tflite[0]
+        code = self.tflite[0].name
         return out.operator(code, inputs, site.output, FusedActivationFunction=self.activation)
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:
@@ -107,6 +113,9 @@ class _Arithmetic(_Binary):
 @dataclass(frozen=True)
 class _Sum(_Arithmetic):
     _sign: ClassVar[int]
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        return (0, 1)
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         return activate(inputs[0].add(inputs[1], alpha=self._sign), self.activation)
@@ -146,7 +155,7 @@ class _Sum(_Arithmetic):
 class Add(_Sum):
     """A sum, with broadcasting. Either input may be a constant."""
 
-    tflite = ("ADD",)
+    tflite = (TfliteCode("ADD", "AddOptions"),)
     _sign = 1
 
 
@@ -154,7 +163,7 @@ class Add(_Sum):
 class Sub(_Sum):
     """A difference, with broadcasting. Either input may be a constant."""
 
-    tflite = ("SUB",)
+    tflite = (TfliteCode("SUB", "SubOptions"),)
     _sign = -1
 
 
@@ -162,7 +171,11 @@ class Sub(_Sum):
 class Mul(_Arithmetic):
     """A product, with broadcasting. Either input may be a constant."""
 
-    tflite = ("MUL",)
+    tflite = (TfliteCode("MUL", "MulOptions"),)
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        computed = [index for index, x in enumerate(site.inputs) if x.constant is None]
+        return (max(computed, key=lambda index: site.inputs[index].size),)
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         return activate(inputs[0] * inputs[1], self.activation)
@@ -189,7 +202,11 @@ class Mul(_Arithmetic):
 class Prelu(_Binary):
     """Negative values times learned slopes, which are the second input."""
 
-    tflite = ("PRELU",)
+    turning_points = (0.0,)
+    tflite = (TfliteCode("PRELU"),)
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        return (0,)
 
     def shape(self, *inputs: Shape) -> Shape:
         if super().shape(*inputs) != inputs[0]:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinykiln.ir import MAX_RANK, Activation, Array, OnnxWriter, Shape, Tensor, fixed_point
+from tinykiln.ir import MAX_RANK, Activation, Array, OnnxWriter, Precision, Shape, Tensor
 
 if TYPE_CHECKING:
     import torch
 
+ANY_PRECISION: tuple[Precision, ...] = ("float32", "int8", "int16")
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 _LOOP_AXES = MAX_RANK + 1
 """The length of the arrays in `tk_loop.h`: a tensor's axes, and the bytes of one element."""
@@ -24,14 +25,20 @@ def activate(fresh: torch.Tensor, activation: Activation) -> torch.Tensor:
 
 
 def centred(x: Array, tensor: Tensor) -> Array:
-    """int8 values as int32 steps from their zero point."""
-    return np.asarray(x.astype(np.int32) - tensor.int8_grid.zero_point)
+    """A tensor's integers as int32 steps from their zero point."""
+    return np.asarray(x.astype(np.int32) - tensor.integer_grid.zero_point)
+
+
+def steps_around_zero(tensor: Tensor) -> tuple[int, int]:
+    """How far the tensor's integers reach below their zero point, and how far above."""
+    grid = tensor.integer_grid
+    return grid.zero_point - grid.limits[0], grid.limits[1] - grid.zero_point
 
 
 def to_output(steps: Array, output: Tensor, activation: Activation = Activation.NONE) -> Array:
-    """Steps from the zero point as int8 values, clamped."""
-    grid = output.int8_grid
-    return fixed_point.to_int8(steps + grid.zero_point, *activation.int8_range(grid))
+    """Steps from the zero point as the output's integers, clamped."""
+    grid = output.integer_grid
+    return np.asarray(np.clip(steps + grid.zero_point, *activation.int8_range(grid)), grid.type)
 
 
 def float_bounds(low: float, high: float) -> dict[str, object]:
@@ -40,7 +47,7 @@ def float_bounds(low: float, high: float) -> dict[str, object]:
 
 
 def bounds(activation: Activation, output: Tensor) -> dict[str, object]:
-    """The `low` and `high` fields of a kernel, int8 or float as the output is."""
+    """The `low` and `high` fields of a kernel, of the output's type."""
     if output.grid is None:
         return float_bounds(*activation.value)
     return dict(zip(("low", "high"), activation.int8_range(output.grid), strict=True))

@@ -13,16 +13,16 @@ from tinykiln.ir import (
     Activation,
     Array,
     Example,
-    GridRule,
     KernelCall,
     OnnxWriter,
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
 )
-from tinykiln.ops.common import check_axis, random_shape
+from tinykiln.ops.common import ANY_PRECISION, check_axis, random_shape
 
 if TYPE_CHECKING:
     import torch
@@ -37,8 +37,16 @@ class Concat(Op):
     """Tensors joined along one axis."""
 
     axis: int
-    output_grid = GridRule.SAME_AS_INPUT
-    tflite = ("CONCATENATION", "PACK", "TILE")
+    precisions = ANY_PRECISION
+    shares_grid = moves_values = commutes_with_clipping = True
+    tflite = (
+        TfliteCode("CONCATENATION", "ConcatenationOptions"),
+        TfliteCode("PACK", "PackOptions"),
+        TfliteCode("TILE"),
+    )
+
+    def before_transpose(self, order: tuple[int, ...]) -> Op | None:
+        return Concat(order[self.axis])
 
     def shape(self, *inputs: Shape) -> Shape:
         for x in inputs:
@@ -71,6 +79,7 @@ class Concat(Op):
         axis = range(len(output))[node.option("Axis")]
         shapes = [node.input(index).shape for index in range(node.input_count)]
         if node.code == "PACK":
+            node.without_effect("ValuesCount")
             shapes = [(*x[:axis], 1, *x[axis:]) for x in shapes]
         elif node.activation is not Activation.NONE:
             raise ValueError("a fused activation is not supported")

@@ -18,6 +18,7 @@ from tinykiln.ir import (
     OnnxWriter,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     Weights,
@@ -40,6 +41,13 @@ class _Convolution(Weighted):
     @property
     def onnx_layout(self) -> OnnxLayout:
         return OnnxLayout.CHANNELS_FIRST
+
+    @property
+    def uses_every_weight(self) -> bool:
+        return self.window == self.window.valid()
+
+    def taps(self, site: Site, samples: int, outputs: Array) -> Array:
+        return windowed.taps(self.window, site, samples, outputs)
 
     def _shape(self, x: Shape, groups: int) -> Shape:
         rows, columns, channels = self.window.output_shape(x)
@@ -75,7 +83,7 @@ class _Convolution(Weighted):
     def _write(self, out: TfliteWriter, site: Site, x: int, axis: int, **options: Any) -> int:
         x, geometry = windowed.write_window(out, self.window, site, x)
         return out.operator(
-            self.tflite[0],
+            self.tflite[0].name,
             [x, *out.weights(self.weights, site.input.grid, axis)],
             site.output,
             DilationHFactor=self.window.dilation[0],
@@ -105,7 +113,7 @@ class Conv(_Convolution):
     """
 
     groups: int = 1
-    tflite = ("CONV_2D",)
+    tflite = (TfliteCode("CONV_2D", "Conv2DOptions"),)
 
     def shape(self, *inputs: Shape) -> Shape:
         return self._shape(inputs[0], self.groups)
@@ -127,11 +135,14 @@ class Conv(_Convolution):
 
     def lower(self, site: Site) -> KernelCall:
         window = windowed.window_fields(self.window, site)
-        return self._call("conv", site, self.weights.values, window=window, groups=self.groups)
+        return self._call(
+            "conv", site, self.weights.values, self.window, window=window, groups=self.groups
+        )
 
     @classmethod
     def from_tflite(cls, node: TfliteNode) -> None:
         x, weights = windowed.image_shape(node.input(0).shape), node.weights(1, 2)
+        node.without_effect("QuantizedBiasType")  # The bias states its own.
         _, rows, columns, depth = weights.values.shape
         window = windowed.read_window(node, (rows, columns), x, dilated=True)
         node.emit(cls(window, weights, node.activation, x[2] // depth), node.operand(0, x))
@@ -163,7 +174,7 @@ class DepthwiseConv(_Convolution):
     Weights are [O, KH, KW, 1], and output channel o reads input channel o // multiplier.
     """
 
-    tflite = ("DEPTHWISE_CONV_2D",)
+    tflite = (TfliteCode("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions"),)
 
     def shape(self, *inputs: Shape) -> Shape:
         return self._shape(inputs[0], groups=inputs[0][-1])
@@ -179,11 +190,13 @@ class DepthwiseConv(_Convolution):
 
     def lower(self, site: Site) -> KernelCall:
         taps = self.weights.values[..., 0].transpose(1, 2, 0)
-        return self._call("depthwise", site, taps, window=windowed.window_fields(self.window, site))
+        window = windowed.window_fields(self.window, site)
+        return self._call("depthwise", site, taps, self.window, window=window)
 
     @classmethod
     def from_tflite(cls, node: TfliteNode) -> None:
         x, weights = windowed.image_shape(node.input(0).shape), node.weights(1, 2, axis=3)
+        node.without_effect("DepthMultiplier")  # The shapes give it, and old files have it wrong.
         window = windowed.read_window(node, weights.values.shape[1:3], x, dilated=True)
         node.emit(cls(window, weights, node.activation), node.operand(0, x))
 

@@ -17,11 +17,12 @@ from tinykiln.ir import (
     OnnxWriter,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     Weights,
 )
-from tinykiln.ops.common import activate, onnx_clamp, random_activation, random_shape
+from tinykiln.ops.common import ANY_PRECISION, activate, onnx_clamp, random_activation, random_shape
 from tinykiln.ops.weighted import Weighted, random_weights
 
 if TYPE_CHECKING:
@@ -37,11 +38,19 @@ class Dense(Weighted):
 
     weights: Weights
     activation: Activation = Activation.NONE
-    tflite = ("FULLY_CONNECTED",)
+    precisions = ANY_PRECISION
+    tflite = (TfliteCode("FULLY_CONNECTED", "FullyConnectedOptions"),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:
         return OnnxLayout.CHANNELS_LAST
+
+    @property
+    def uses_every_weight(self) -> bool:
+        return True
+
+    def taps(self, site: Site, samples: int, outputs: Array) -> Array:
+        return outputs[:, None]
 
     def shape(self, *inputs: Shape) -> Shape:
         x = inputs[0]
@@ -61,12 +70,14 @@ class Dense(Weighted):
     def lower(self, site: Site) -> KernelCall:
         outputs, depth = self.weights.values.shape
         sizes = {"rows": site.input.size // depth, "inputs": depth, "outputs": outputs}
-        return self._call("dense", site, self.weights.values, **sizes)
+        return self._call("dense", site, self.weights.values, None, **sizes)
 
     @classmethod
     def from_tflite(cls, node: TfliteNode) -> None:
         if node.option("WeightsFormat"):
             raise ValueError("shuffled weights are not supported")
+        # The file states the shape and the bias's type, and hybrid layers are computed in float.
+        node.without_effect("KeepNumDims", "QuantizedBiasType", "AsymmetricQuantizeInputs")
         weights = node.weights(1, 2)
         rows = node.output.shape[:-1]
         x = node.operand(0, (*rows[rows[:1] == (1,) :], weights.values.shape[-1]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -19,11 +19,12 @@ from tinykiln.ir import (
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     fixed_point,
 )
-from tinykiln.ops.common import random_shape, to_output
+from tinykiln.ops.common import ANY_PRECISION, centred, factor_fields, random_shape, to_output
 from tinykiln.ops.reshaping import Reshape, copy_call
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ EVERY_INT8 = np.arange(INT8_MIN, INT8_MAX + 1)
 class Lookup(Op):
     """An operator whose int8 form is a table."""
 
-    is_elementwise = True
+    is_elementwise = is_pointwise = keeps_size = True
     _onnx: ClassVar[str]
     _float_kernel: ClassVar[str]
 
@@ -67,7 +68,7 @@ class Lookup(Op):
         node.emit(cls(), node.operand(0))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
-        return out.operator(self.tflite[0], inputs, site.output)
+        return out.operator(self.tflite[0].name, inputs, site.output)
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:
         return out.node(self._onnx, *inputs, **{k: float(v) for k, v in vars(self).items()})
@@ -80,23 +81,51 @@ class Lookup(Op):
 
 @dataclass(frozen=True)
 class Requantize(Lookup):
-    """The same values, with another scale and zero point."""
+    """The same values, with another scale and zero point, or another width."""
 
-    tflite = ("QUANTIZE",)
+    precisions = ANY_PRECISION
+    is_pointwise = False  # Passes leave a change of grid where it is.
+    tflite = (TfliteCode("QUANTIZE"),)
     _onnx = "Identity"
+
+    def check_types(self, site: Site) -> None:
+        if site.input.grid is None or site.output.grid is None:
+            super().check_types(site)
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        return (0,)
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         return inputs[0]
 
     def least_output_scale(self, *inputs: Grid) -> float:
-        return inputs[0].scale / 2**20
+        # The input is shifted left within int32.
+        return inputs[0].scale / 2 ** (20 if inputs[0].type == "int8" else 12)
+
+    def _factor(self, site: Site) -> tuple[int, int]:
+        ratio = site.input.integer_grid.scale / site.output.integer_grid.scale
+        return fixed_point.quantize_multiplier(ratio)
 
     def _output_steps(self, site: Site, steps: Array) -> Array:
-        ratio = site.input.int8_grid.scale / site.output.int8_grid.scale
-        return fixed_point.rescale(steps, *fixed_point.quantize_multiplier(ratio))
+        return fixed_point.rescale(steps, *self._factor(site))
+
+    def reference(self, site: Site, *inputs: Array) -> Array:
+        return to_output(self._output_steps(site, centred(inputs[0], site.input)), site.output)
 
     def lower(self, site: Site) -> KernelCall:
-        return copy_call(site) if site.output.grid is None else super().lower(site)
+        if site.output.grid is None:
+            return copy_call(site)
+        if site.precision == site.output.precision == "int8":
+            return super().lower(site)
+        fields = {
+            "count": site.output.size,
+            "input_bytes": site.input.dtype.itemsize,
+            "output_bytes": site.output.dtype.itemsize,
+            "input_zero_point": site.input.integer_grid.zero_point,
+            "output_zero_point": site.output.grid.zero_point,
+            "factor": factor_fields(self._factor(site)),
+        }
+        return KernelCall("requantize", fields)
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
         if site.output.grid is None:

@@ -13,12 +13,12 @@ from tinykiln.ir import (
     MAX_RANK,
     Array,
     Example,
-    GridRule,
     KernelCall,
     OnnxWriter,
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
 )
@@ -36,8 +36,17 @@ class Pad(Op):
     before: tuple[int, ...]
     after: tuple[int, ...]
     value: float = 0.0
-    output_grid = GridRule.SAME_AS_INPUT
-    tflite = ("PAD", "PADV2")
+    shares_grid = moves_values = commutes_with_clipping = True
+    tflite = (TfliteCode("PAD"), TfliteCode("PADV2"))
+
+    @property
+    def fill(self) -> float:
+        return self.value
+
+    def before_transpose(self, order: tuple[int, ...]) -> Op | None:
+        back = np.argsort(order)
+        before, after = (tuple(side[axis] for axis in back) for side in (self.before, self.after))
+        return Pad(before, after, self.value)
 
     @property
     def _batch_widths(self) -> list[tuple[int, int]]:

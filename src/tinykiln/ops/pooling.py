@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
@@ -14,13 +14,13 @@ from tinykiln.ir import (
     Activation,
     Array,
     Example,
-    GridRule,
     KernelCall,
     OnnxLayout,
     OnnxWriter,
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     Window,
@@ -39,13 +39,16 @@ if TYPE_CHECKING:
 class _Pool(Op):
     window: Window
     activation: Activation = Activation.NONE
-    output_grid = GridRule.SAME_AS_INPUT
+    shares_grid = fuses_activation = True
     _kernel: ClassVar[str]
     _onnx: ClassVar[str]
 
     @property
     def onnx_layout(self) -> OnnxLayout:
         return OnnxLayout.CHANNELS_FIRST
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        return (0,)
 
     def shape(self, *inputs: Shape) -> Shape:
         window = self.window.trimmed(inputs[0])
@@ -61,7 +64,7 @@ class _Pool(Op):
     def lower(self, site: Site) -> KernelCall:
         fields = {"window": windowed.window_fields(self.window, site)}
         kernel = self._kernel if site.output.grid else f"{self._kernel}_f32"
-        return KernelCall(kernel, fields | bounds(self.activation, site.output))
+        return KernelCall(kernel, fields | bounds(self.activation, site.output), raster=self.window)
 
     @classmethod
     def from_tflite(cls, node: TfliteNode) -> None:
@@ -73,7 +76,7 @@ class _Pool(Op):
         lowest = float(np.finfo(np.float32).min)
         x, geometry = windowed.write_window(out, self.window, site, inputs[0], fill=lowest)
         return out.operator(
-            self.tflite[0],
+            self.tflite[0].name,
             [x],
             site.output,
             FilterHeight=self.window.size[0],
@@ -98,9 +101,16 @@ class _Pool(Op):
 class MaxPool(_Pool):
     """The largest value in each window. Padding never wins."""
 
-    tflite = ("MAX_POOL_2D", "REDUCE_MAX")
+    tflite = (
+        TfliteCode("MAX_POOL_2D", "Pool2DOptions"),
+        TfliteCode("REDUCE_MAX", "ReducerOptions"),
+    )
     _kernel = "max_pool"
     _onnx = "MaxPool"
+    picks_values = commutes_with_clipping = True
+
+    def keeps_channel_affine(self, site: Site, gain: Array) -> bool:
+        return self.activation is Activation.NONE and bool((gain > 0).all())
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         import torch
@@ -117,6 +127,7 @@ class MaxPool(_Pool):
         if node.code != "REDUCE_MAX":
             super().from_tflite(node)
             return
+        node.without_effect("KeepDims")  # The file states the shape.
         x = node.input(0).shape
         axes = sorted({range(len(x))[axis] for axis in node.integers(1).flat})
         if (sizes := sizes_around(x, axes)) is None:
@@ -128,9 +139,15 @@ class MaxPool(_Pool):
 class AveragePool(_Pool):
     """The mean of each window. Padding is left out of the count."""
 
-    tflite = ("AVERAGE_POOL_2D",)
+    tflite = (TfliteCode("AVERAGE_POOL_2D", "Pool2DOptions"),)
     _kernel = "average_pool"
     _onnx = "AveragePool"
+
+    def keeps_channel_affine(self, site: Site, gain: Array) -> bool:
+        return self.activation is Activation.NONE
+
+    def largest_accumulator(self, site: Site) -> int | None:
+        return -INT8_MIN * math.prod(self.window.size)
 
     def _sums(self, batch: Array) -> Array:
         return np.asarray(self.window.patches(batch, fill=0).sum(axis=(3, 4), dtype=np.int32))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from tinykiln.ir import (
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     fixed_point,
@@ -30,6 +31,7 @@ from tinykiln.ops.common import (
     factor_fields,
     loop_fields,
     random_shape,
+    steps_around_zero,
     strides,
     to_output,
 )
@@ -44,13 +46,22 @@ class Mean(Op):
 
     axes: tuple[int, ...]
     keep_dims: bool
-    tflite = ("MEAN",)
+    tflite = (TfliteCode("MEAN", "ReducerOptions"),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:
         # Dropping one of an image's axes leaves two, whose order would depend on the layout.
         either = self.keep_dims or len(self.axes) > 1
         return OnnxLayout.EITHER if either else OnnxLayout.CHANNELS_LAST
+
+    def _keeps_channels(self, site: Site) -> bool:
+        return len(site.input.shape) - 1 not in self.axes
+
+    def scaled_inputs(self, site: Site) -> Sequence[int]:
+        return (0,) if self._keeps_channels(site) else ()
+
+    def keeps_channel_affine(self, site: Site, gain: Array) -> bool:
+        return self._keeps_channels(site)
 
     def shape(self, *inputs: Shape) -> Shape:
         x = inputs[0]
@@ -79,6 +90,11 @@ class Mean(Op):
 
     def least_output_scale(self, *inputs: Grid) -> float:
         return inputs[0].scale / 2**20
+
+    def largest_accumulator(self, site: Site) -> int | None:
+        _, shift = self.rescale(site)
+        count = site.input.size // site.output.size
+        return max(steps_around_zero(site.input)) * count << max(shift, 0)
 
     def reference(self, site: Site, *inputs: Array) -> Array:
         sums = centred(inputs[0], site.input).sum(self._batch_axes, keepdims=self.keep_dims)
@@ -113,6 +129,8 @@ class Mean(Op):
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:
         axes = sorted(out.order.index(axis) + 1 for axis in self.axes)
+        if out.opset >= 18:
+            return out.node("ReduceMean", *inputs, out.constant(axes), keepdims=int(self.keep_dims))
         return out.node("ReduceMean", *inputs, axes=axes, keepdims=int(self.keep_dims))
 
     @classmethod

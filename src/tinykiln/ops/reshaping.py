@@ -13,7 +13,6 @@ from tinykiln.ir import (
     MAX_RANK,
     Array,
     Example,
-    GridRule,
     KernelCall,
     OnnxLayout,
     OnnxWriter,
@@ -21,10 +20,11 @@ from tinykiln.ir import (
     Shape,
     Site,
     Tensor,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
 )
-from tinykiln.ops.common import loop_fields, random_shape, strides
+from tinykiln.ops.common import ANY_PRECISION, loop_fields, random_shape, strides
 
 if TYPE_CHECKING:
     import torch
@@ -52,9 +52,14 @@ class Reshape(Op):
     """The same elements in the same order, under another shape."""
 
     target: Shape
-    output_grid = GridRule.SAME_AS_INPUT
-    is_view = True
-    tflite = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+    precisions = ANY_PRECISION
+    shares_grid = moves_values = picks_values = commutes_with_clipping = True
+    is_view = keeps_size = True
+    tflite = (
+        TfliteCode("RESHAPE", "ReshapeOptions"),
+        TfliteCode("SQUEEZE", "SqueezeOptions"),
+        TfliteCode("EXPAND_DIMS"),
+    )
 
     @property
     def onnx_layout(self) -> OnnxLayout:
@@ -78,6 +83,7 @@ class Reshape(Op):
 
     @classmethod
     def from_tflite(cls, node: TfliteNode) -> None:
+        node.without_effect("NewShape", "SqueezeDims")  # The file states the shape that they give.
         shape = node.output.shape
         node.emit(cls(shape[len(shape) > 1 and shape[0] == 1 :]), node.operand(0))
 
@@ -100,8 +106,9 @@ class Transpose(Op):
     """The axes in another order."""
 
     order: tuple[int, ...]
-    output_grid = GridRule.SAME_AS_INPUT
-    tflite = ("TRANSPOSE",)
+    precisions = ANY_PRECISION
+    shares_grid = moves_values = picks_values = commutes_with_clipping = True
+    tflite = (TfliteCode("TRANSPOSE"),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:

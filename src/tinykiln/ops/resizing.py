@@ -11,19 +11,19 @@ import numpy as np
 from tinykiln.ir import (
     Array,
     Example,
-    GridRule,
     KernelCall,
     OnnxLayout,
     OnnxWriter,
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
 )
 from tinykiln.ir.tensor import round_half_away
 from tinykiln.ops import windowed
-from tinykiln.ops.common import random_shape
+from tinykiln.ops.common import ANY_PRECISION, random_shape
 
 if TYPE_CHECKING:
     import torch
@@ -36,12 +36,16 @@ class ResizeNearest(Op):
     size: tuple[int, int]
     align_corners: bool = False
     half_pixel_centers: bool = False
-    output_grid = GridRule.SAME_AS_INPUT
-    tflite = ("RESIZE_NEAREST_NEIGHBOR",)
+    precisions = ANY_PRECISION
+    shares_grid = moves_values = picks_values = commutes_with_clipping = True
+    tflite = (TfliteCode("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions"),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:
         return OnnxLayout.CHANNELS_FIRST
+
+    def keeps_channel_affine(self, site: Site, gain: Array) -> bool:
+        return True
 
     def shape(self, *inputs: Shape) -> Shape:
         x = inputs[0]

@@ -13,16 +13,16 @@ from tinykiln.ir import (
     MAX_RANK,
     Array,
     Example,
-    GridRule,
     KernelCall,
     OnnxWriter,
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
 )
-from tinykiln.ops.common import random_shape, strides
+from tinykiln.ops.common import ANY_PRECISION, random_shape, strides
 from tinykiln.ops.reshaping import Reshape, strided_copy_fields
 
 if TYPE_CHECKING:
@@ -39,12 +39,22 @@ class Slice(Op):
     begin: tuple[int, ...]
     end: tuple[int, ...]
     step: tuple[int, ...]
-    output_grid = GridRule.SAME_AS_INPUT
-    tflite = ("SLICE", "STRIDED_SLICE", "SPLIT", "SPLIT_V", "UNPACK")
+    precisions = ANY_PRECISION
+    shares_grid = moves_values = picks_values = commutes_with_clipping = True
+    tflite = (
+        TfliteCode("SLICE"),
+        TfliteCode("STRIDED_SLICE", "StridedSliceOptions"),
+        TfliteCode("SPLIT", "SplitOptions"),
+        TfliteCode("SPLIT_V", "SplitVOptions"),
+        TfliteCode("UNPACK", "UnpackOptions"),
+    )
 
     @property
     def _ranges(self) -> list[range]:
         return [range(*axis) for axis in zip(self.begin, self.end, self.step, strict=True)]
+
+    def keeps_channel_affine(self, site: Site, gain: Array) -> bool:
+        return site.input.shape[-1] == site.output.shape[-1] and self.step[-1] == 1
 
     def shape(self, *inputs: Shape) -> Shape:
         x, ranges = inputs[0], self._ranges
@@ -97,7 +107,7 @@ class Slice(Op):
         if len(step) == MAX_RANK:
             return self._write_by_axis(out, site.input.shape, inputs[0])
         operands = [out.integers([0, *begin]), out.integers([1, *end]), out.integers([1, *step])]
-        return out.operator("STRIDED_SLICE", [inputs[0], *operands], site.output)
+        return out.operator("STRIDED_SLICE", [inputs[0], *operands], site.output, BeginMask=0)
 
     def _write_by_axis(self, out: TfliteWriter, shape: Shape, x: int) -> int:
         """TFLM's strided slice takes one axis fewer than its other operators."""
@@ -133,6 +143,7 @@ def tflite_slices(node: TfliteNode, x: Shape) -> list[list[slice]]:
     if node.code == "SLICE":
         limits = zip(node.integers(1).tolist(), node.integers(2).tolist(), strict=True)
         return [[slice(begin, None if size == -1 else begin + size) for begin, size in limits]]
+    node.without_effect("Num", "NumSplits")  # They repeat the number of outputs.
     if node.code == "UNPACK":
         axis = node.option("Axis")
     else:
@@ -153,8 +164,11 @@ def _masked_slices(node: TfliteNode, x: Shape) -> list[slice]:
         raise ValueError("ends given as offsets are not supported")
     limits = list(zip(*(node.integers(index).tolist() for index in (1, 2, 3)), strict=True))
 
+    names = "NewAxisMask", "EllipsisMask", "ShrinkAxisMask", "BeginMask", "EndMask"
+    masks = {name: node.option(name) for name in names}
+
     def masked(mask: str, entry: int) -> bool:
-        return bool(node.option(mask) >> entry & 1)
+        return bool(masks[mask] >> entry & 1)
 
     # A new axis only changes the output's shape, which the file states.
     entries = [entry for entry in range(len(limits)) if not masked("NewAxisMask", entry)]

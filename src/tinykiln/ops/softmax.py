@@ -19,6 +19,7 @@ from tinykiln.ir import (
     Op,
     Shape,
     Site,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     fixed_functions,
@@ -35,6 +36,8 @@ _SUM_SHIFT = 12
 
 
 class _Normalized(Op):
+    compares_inputs = keeps_size = True
+
     @property
     def onnx_layout(self) -> OnnxLayout:
         return OnnxLayout.CHANNELS_LAST
@@ -53,8 +56,8 @@ class Softmax(_Normalized):
     """Softmax of beta × x, over the last axis."""
 
     beta: float = 1.0
-    output_grid = Grid(1 / 256, -128)
-    tflite = ("SOFTMAX",)
+    fixed_grids = (Grid(1 / 256, -128),)
+    tflite = (TfliteCode("SOFTMAX", "SoftmaxOptions"),)
 
     def shape(self, *inputs: Shape) -> Shape:
         if not 0 < self.beta < math.inf:
@@ -100,8 +103,8 @@ class Softmax(_Normalized):
 class LogSoftmax(_Normalized):
     """The logarithm of softmax, over the last axis."""
 
-    output_grid = Grid(16 / 256, 127)
-    tflite = ("LOG_SOFTMAX",)
+    fixed_grids = (Grid(16 / 256, 127),)
+    tflite = (TfliteCode("LOG_SOFTMAX"),)
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         return inputs[0].log_softmax(-1)

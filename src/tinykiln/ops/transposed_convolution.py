@@ -19,6 +19,7 @@ from tinykiln.ir import (
     Shape,
     Site,
     Tensor,
+    TfliteCode,
     TfliteNode,
     TfliteWriter,
     Weights,
@@ -44,7 +45,7 @@ class TransposedConv(Weighted):
     window: Window
     weights: Weights
     activation: Activation = Activation.NONE
-    tflite = ("TRANSPOSE_CONV",)
+    tflite = (TfliteCode("TRANSPOSE_CONV", "TransposeConvOptions"),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:
@@ -78,6 +79,9 @@ class TransposedConv(Weighted):
     def _crop(self, output: Shape) -> Slice:
         top, left = self.window.pad_before
         return Slice((top, left, 0), (top + output[0], left + output[1], output[2]), (1, 1, 1))
+
+    def taps(self, site: Site, samples: int, outputs: Array) -> Array:
+        return windowed.taps(self.window, site, samples, outputs, transposed=True)
 
     def macs(self, site: Site) -> int:
         return math.prod(site.input.shape[:2]) * int(self.weights.values.size)
@@ -117,6 +121,7 @@ class TransposedConv(Weighted):
     @classmethod
     def from_tflite(cls, node: TfliteNode) -> None:
         x, y = windowed.image_shape(node.input(2).shape), windowed.image_shape(node.output.shape)
+        node.without_effect("QuantizedBiasType")  # The bias states its own.
         weights = node.weights(1, 3)
         window = windowed.read_window(node, weights.values.shape[1:3], y)
         full = cls(window, weights)._full_size(x)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinykiln.ir import Activation, Array, KernelCall, Op, Shape, Site, Weights, fixed_point
-from tinykiln.ops.common import bounds, to_output
+from tinykiln.ir import Array, KernelCall, Op, Shape, Site, Weights, Window, fixed_point
+from tinykiln.ops.common import bounds, steps_around_zero, to_output
 
 if TYPE_CHECKING:
     import torch
@@ -17,7 +17,12 @@ class Weighted(Op):
     """Each output is a bias plus a weighted sum of inputs, then the activation."""
 
     weights: Weights
-    activation: Activation
+    fuses_activation = True
+
+    @property
+    def uses_every_weight(self) -> bool:
+        """Whether each output meets an input through all its weights, and so no padding."""
+        return False
 
     def macs(self, site: Site) -> int:
         return site.output.size * int(self.weights.values[0].size)
@@ -25,10 +30,28 @@ class Weighted(Op):
     def rescale(self, site: Site) -> tuple[Array, Array]:
         """The int32 multiplier and shift that take each channel's sum to output steps."""
         scales = np.asarray(self.weights.scales, dtype=np.float64)
-        factors = scales * site.input.int8_grid.scale / site.output.int8_grid.scale
+        factors = scales * site.input.integer_grid.scale / site.output.integer_grid.scale
         pairs = np.array([fixed_point.quantize_multiplier(f) for f in factors], dtype=np.int32)
         multipliers, shifts = np.broadcast_to(pairs, (self.weights.channels, 2)).T
         return multipliers.copy(), shifts.copy()
+
+    def largest_accumulator(self, site: Site) -> int | None:
+        below, above = steps_around_zero(site.input)
+        values = self.weights.values.reshape(self.weights.channels, -1)
+        positive = np.maximum(values, 0).sum(axis=1, dtype=np.int64)
+        negative = -np.minimum(values, 0).sum(axis=1, dtype=np.int64)
+        bias = self.weights.bias.astype(np.int64)
+        highest = np.maximum(bias, 0) + above * positive + below * negative
+        lowest = np.maximum(-bias, 0) + below * positive + above * negative
+        pairs = zip(np.maximum(highest, lowest), self.rescale(site)[1], strict=True)
+        return max(int(total) << max(int(shift), 0) for total, shift in pairs)
+
+    def taps(self, site: Site, samples: int, outputs: Array) -> Array:
+        """For each of some output pixels, the input pixels that its weights meet, in their order.
+
+        Pixels are counted on through a batch of `samples`, and −1 is padding.
+        """
+        raise NotImplementedError
 
     def sums(self, site: Site, x: Array) -> Array:
         """Each output's exact sum of centred inputs times weights, before the bias, as floats."""
@@ -37,8 +60,8 @@ class Weighted(Op):
     def reference(self, site: Site, *inputs: Array) -> Array:
         accumulators = self.sums(site, inputs[0]).astype(np.int64)
         accumulators += self.weights.bias
-        steps = fixed_point.rescale(accumulators, *self.rescale(site))
-        return to_output(steps, site.output, self.activation)
+        rescale = fixed_point.rescale if site.precision == "int8" else fixed_point.rescale_wide
+        return to_output(rescale(accumulators, *self.rescale(site)), site.output, self.activation)
 
     def _exact_operands(self, site: Site, x: Array) -> tuple[Array, Array]:
         """Centred inputs and weights, in the narrowest float type that holds every partial sum.
@@ -46,9 +69,9 @@ class Weighted(Op):
         Whole numbers add exactly in any order until they outgrow the mantissa, so BLAS can sum.
         """
         values = self.weights.values.astype(np.float32)
-        largest = np.abs(values).reshape(len(values), -1).sum(axis=1, dtype=np.float64).max() * 255
-        exact = np.float32 if largest <= 2**24 else np.float64
-        steps = np.subtract(x, site.input.int8_grid.zero_point, dtype=exact)
+        largest = np.abs(values).reshape(len(values), -1).sum(axis=1, dtype=np.float64).max()
+        exact = np.float32 if largest * sum(steps_around_zero(site.input)) <= 2**24 else np.float64
+        steps = np.subtract(x, site.input.integer_grid.zero_point, dtype=exact)
         return steps, values.astype(exact, copy=False)
 
     def _torch_weights(self) -> tuple[torch.Tensor, torch.Tensor]:
@@ -64,21 +87,26 @@ class Weighted(Op):
         if len(shape) != rank or shape[-1] != per_output or 0 in shape:
             raise ValueError(f"weights of shape {shape} do not fit an input of shape {x}")
 
-    def _call(self, kernel: str, site: Site, values: Array, **fields: object) -> KernelCall:
+    def _call(
+        self, kernel: str, site: Site, values: Array, raster: Window | None = None, **fields: object
+    ) -> KernelCall:
         fields["weights"] = np.ascontiguousarray(values)
         limits = bounds(self.activation, site.output)
         if site.output.grid is None:
-            return KernelCall(f"{kernel}_f32", fields | {"bias": self.weights.bias} | limits)
+            return KernelCall(
+                f"{kernel}_f32", fields | {"bias": self.weights.bias} | limits, raster=raster
+            )
         multipliers, shifts = self.rescale(site)
-        fields["input_zero_point"] = site.input.int8_grid.zero_point
-        fields["channels"] = {
+        channels = {
             "bias": self.weights.bias,
             "multipliers": multipliers,
             "shifts": shifts.astype(np.int8),
-            "zero_point": site.output.grid.zero_point,
-            **limits,
         }
-        return KernelCall(kernel, fields)
+        if site.precision == "int16":
+            return KernelCall(f"{kernel}_s16", fields | channels | limits, raster=raster)
+        fields["input_zero_point"] = site.input.int8_grid.zero_point
+        fields["channels"] = channels | {"zero_point": site.output.grid.zero_point} | limits
+        return KernelCall(kernel, fields, raster=raster)
 
 
 def random_weights(rng: np.random.Generator, *shape: int) -> Weights:

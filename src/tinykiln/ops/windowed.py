@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinykiln.ir import Shape, Site, TfliteNode, TfliteWriter, Window
+from tinykiln.ir import Array, Shape, Site, TfliteNode, TfliteWriter, Window
 from tinykiln.ir.window import Pair
 from tinykiln.ops.padding import Pad
 
@@ -72,6 +72,29 @@ def torch_image(x: torch.Tensor, window: Window, fill: float = 0.0) -> torch.Ten
     if top or left or bottom or right:
         x = torch.nn.functional.pad(x, (0, 0, left, right, top, bottom), value=fill)
     return x.permute(0, 3, 1, 2)
+
+
+def taps(
+    window: Window, site: Site, samples: int, outputs: Array, transposed: bool = False
+) -> Array:
+    """`Weighted.taps` for a layer with this window."""
+    sample, *position = np.unravel_index(outputs, (samples, *site.output.shape[:2]))
+
+    def along(axis: int) -> tuple[Array, Array]:
+        """The input that each weight meets, and whether there is one."""
+        offsets = np.arange(window.size[axis]) * window.dilation[axis] - window.pad_before[axis]
+        if transposed:
+            met, between = np.divmod(position[axis][:, None] - offsets, window.stride[axis])
+            met[between != 0] = -1
+        else:
+            met = position[axis][:, None] * window.stride[axis] + offsets
+        return met, (met >= 0) & (met < site.input.shape[axis])
+
+    (down, down_inside), (across, across_inside) = along(0), along(1)
+    height, width = site.input.shape[:2]
+    pixels = (sample[:, None, None] * height + down[:, :, None]) * width + across[:, None, :]
+    inside = down_inside[:, :, None] & across_inside[:, None, :]
+    return np.where(inside, pixels, -1).reshape(len(outputs), -1)
 
 
 def window_fields(window: Window, site: Site) -> dict[str, object]:

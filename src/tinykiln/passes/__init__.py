@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tinykiln import ops
 from tinykiln.base.errors import InputError
 from tinykiln.ir import Graph, verify
 from tinykiln.passes import affine, folding, fusion, gated_activations, repeats, transposes
@@ -21,7 +20,7 @@ _EXACT = (
 )
 _SIMPLIFY = (*_EXACT, affine.merge, affine.hoist_over_view)
 
-_INT8_PASSES: dict[str, tuple[Rule, ...]] = {"fuse": (*_EXACT, fusion.fuse_activation)}
+_INTEGER_PASSES: dict[str, tuple[Rule, ...]] = {"fuse": (*_EXACT, fusion.fuse_activation)}
 # Gates come before folding, which would scatter their constants. Folding backward comes before
 # folding forward, since it is always exact and never needs padding.
 _FLOAT_PASSES: dict[str, tuple[Rule, ...]] = {
@@ -35,8 +34,8 @@ _FLOAT_PASSES: dict[str, tuple[Rule, ...]] = {
 
 
 def optimize(graph: Graph) -> Graph:
-    """An int8 graph keeps every output bit; a float graph changes only by float rounding."""
-    for name, rules in (_INT8_PASSES if graph.is_quantized else _FLOAT_PASSES).items():
+    """An integer graph keeps every output bit; a float graph changes only by float rounding."""
+    for name, rules in (_INTEGER_PASSES if graph.is_quantized else _FLOAT_PASSES).items():
         with np.errstate(over="ignore", invalid="ignore"):
             graph = rewrite(graph, *rules)
         _check_finite(graph)
@@ -51,8 +50,8 @@ def optimize(graph: Graph) -> Graph:
 def _check_finite(graph: Graph) -> None:
     for node in graph.nodes:
         arrays = [graph.tensors[name].constant for name in node.inputs]
-        if isinstance(node.op, ops.Weighted):
-            arrays += [node.op.weights.values, node.op.weights.bias]
+        for weights in node.op.all_weights:
+            arrays += [weights.values, weights.bias]
         if not all(np.isfinite(values).all() for values in arrays if values is not None):
             raise InputError(
                 f'The constants of layer "{node.name}" overflow float32 once the scaling beside '

@@ -7,21 +7,13 @@ import numpy as np
 from tinykiln import ops
 from tinykiln.ir import Activation, Array, Node, Op, Weights, Window
 from tinykiln.passes.affine import Affine
-from tinykiln.passes.editor import Editor, altered
+from tinykiln.passes.editor import Editor
 from tinykiln.passes.permutations import compact, index_through, per_channel, views_before
 
 
 def _commutes(editor: Editor, node: Node, affine: Affine) -> bool:
     """Whether the node gives the same before and after a per-channel `affine`."""
-    op = node.op
-    before, after = (editor.tensors[name].shape for name in (node.inputs[0], node.output))
-    if isinstance(op, ops.MaxPool | ops.AveragePool) and op.activation is Activation.NONE:
-        return isinstance(op, ops.AveragePool) or bool((affine.gain > 0).all())
-    if isinstance(op, ops.Mean):
-        return len(before) - 1 not in op.axes
-    if isinstance(op, ops.Slice):
-        return before[-1] == after[-1] and op.step[-1] == 1
-    return isinstance(op, ops.ResizeNearest)
+    return node.op.keeps_channel_affine(editor.site(node), affine.gain)
 
 
 def _with_rank(channels: tuple[Array, Array], rank: int) -> Affine:
@@ -47,7 +39,7 @@ def fold_backward(editor: Editor, node: Node) -> bool:
         if scales is not None:
             scales = (scales * np.where(gain == 0, 1, np.abs(gain))).astype(np.float32)
     bias = (op.weights.bias * gain + offset).astype(np.float32)
-    folded = altered(op, weights=Weights(values, bias, scales))
+    folded = op.altered(weights=Weights(values, bias, scales))
     if not between:
         return editor.replace(node, layer.name, folded, *layer.inputs)
     source = editor.insert(layer.name, folded, *layer.inputs)
@@ -84,10 +76,9 @@ def fold_forward(editor: Editor, node: Node) -> bool:
         return False
     op, source = node.op, found[0].inputs[0]
     # An offset reaches the bias only if every output sees it through all the weights.
-    if offset.any() and isinstance(op, ops.TransposedConv):
-        return False
-    padded = isinstance(op, ops.Conv | ops.DepthwiseConv) and offset.any() and _pads(op.window)
-    if padded and not (_is_model_input(editor, source) and gain.all()):
+    padded = offset.any() and not op.uses_every_weight
+    can_pad = isinstance(op, ops.Conv | ops.DepthwiseConv) and _is_model_input(editor, source)
+    if padded and not (can_pad and gain.all()):
         return False
     for view in views:
         source = editor.insert(view.name, view.op, source)
@@ -95,10 +86,6 @@ def fold_forward(editor: Editor, node: Node) -> bool:
         source = _pad_with(editor, found[0].name, source, op.window, -offset / gain)
         op = replace(op, window=op.window.valid())
     return editor.replace(node, node.name, _absorb(op, gain, offset), source)
-
-
-def _pads(window: Window) -> bool:
-    return any(window.pad_before + window.pad_after)
 
 
 def _is_model_input(editor: Editor, tensor: str) -> bool:
@@ -112,7 +99,7 @@ def _absorb(op: ops.Weighted, gain: Array, offset: Array) -> ops.Weighted:
     shift = np.einsum("goi,gi->go", grouped.sum(2, dtype=np.float64), offset.reshape(groups, -1))
     scaled = grouped * gain.astype(np.float32).reshape(groups, 1, 1, -1)
     bias = (op.weights.bias + shift.ravel()).astype(np.float32)
-    return altered(op, weights=Weights(scaled.reshape(values.shape), bias))
+    return op.altered(weights=Weights(scaled.reshape(values.shape), bias))
 
 
 def _pad_with(editor: Editor, name: str, tensor: str, window: Window, fill: Array) -> str:

@@ -5,17 +5,16 @@ from dataclasses import replace
 
 from tinykiln import ops
 from tinykiln.ir import Activation, Node, Op, Shape
-from tinykiln.passes.editor import Editor, altered
+from tinykiln.passes.editor import Editor
 
 _ACTIVATIONS = {activation.value: activation for activation in Activation}
-_FUSING = (ops.Weighted, ops.Add, ops.Sub, ops.Mul, ops.MaxPool, ops.AveragePool)
 
 
 def split_activation(editor: Editor, node: Node) -> bool:
     """Undo fusion, so that other rules need to know only one spelling."""
-    if not isinstance(node.op, _FUSING) or node.op.activation is Activation.NONE:
+    if node.op.activation is Activation.NONE:
         return False
-    plain = editor.insert(node.name, altered(node.op, activation=Activation.NONE), *node.inputs)
+    plain = editor.insert(node.name, node.op.altered(activation=Activation.NONE), *node.inputs)
     return editor.replace(node, node.name, ops.Clamp(*node.op.activation.value), plain)
 
 
@@ -40,11 +39,10 @@ def fuse_activation(editor: Editor, node: Node) -> bool:
     if activation is None or not (nearest := editor.sole(node.inputs[0], Op)):
         return False
     between, op = nearest
-    selects = isinstance(op, ops.MaxPool | ops.Slice | ops.ResizeNearest)
-    earlier = editor.sole(between.inputs[0], Op) if selects else None
+    earlier = editor.sole(between.inputs[0], Op) if op.picks_values else None
     if earlier and (fused := _with_activation(earlier[1], activation)):
         layer = earlier[0]
-        if getattr(op, "activation", Activation.NONE) is Activation.NONE:
+        if op.activation is Activation.NONE:
             clamped = editor.insert(layer.name, fused, *layer.inputs, like=layer.output)
             return editor.replace(node, between.name, op, clamped)
     fused = _with_activation(op, activation)
@@ -52,8 +50,8 @@ def fuse_activation(editor: Editor, node: Node) -> bool:
 
 
 def _with_activation(op: Op, activation: Activation) -> Op | None:
-    if isinstance(op, _FUSING) and op.activation is Activation.NONE:
-        return altered(op, activation=activation)
+    if op.fuses_activation and op.activation is Activation.NONE:
+        return op.altered(activation=activation)
     return None
 
 

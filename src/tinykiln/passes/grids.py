@@ -6,16 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tinykiln import ops
-from tinykiln.ir import INT8_MAX, INT8_MIN, Graph, Grid, GridRule, Node, Op, Shape, Tensor, Weights
+from tinykiln.ir import INT8_MAX, INT8_MIN, Graph, Grid, Node, Op, Shape, Tensor, Weights
 from tinykiln.ir.tensor import round_half_away
 from tinykiln.passes.affine import Affine
-from tinykiln.passes.editor import altered, fresh_name
+from tinykiln.passes.editor import fresh_name, redirected
 from tinykiln.passes.fusion import covers_image
 
 _UNUSED = Grid(1.0, 0)
 """For an input that nothing reads."""
-_TURNING_POINTS = (0.0, -1.5)
-"""Where LeakyRelu and PReLU, and hard-swish, can have an extreme."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def wanted_grids(graph: Graph) -> dict[str, Grid]:
         if isinstance(node.op, Rounding):
             marks.setdefault(node.inputs[0], []).append(node.op.grid)
             continue
-        grid = wanted(node.output)
+        grid = wanted(node.output) if len(node.outputs) == 1 else None
         for name in node.inputs:
             passed.setdefault(name, []).append(grid and _input_grid(node.op, grid))
     return {name: grid for name in graph.tensors if (grid := wanted(name))}
@@ -62,14 +60,14 @@ def _input_grid(op: Op, output: Grid) -> Grid | None:
     if isinstance(op, Affine) and op.gain.all():
         ends = np.array([(end - op.offset) / op.gain for end in output.span])
         return Grid.covering(float(ends.min()), float(ends.max()))
-    selects = op.output_grid is GridRule.SAME_AS_INPUT and not isinstance(op, ops.AveragePool)
-    return output if selects else None
+    return output if op.shares_grid and op.commutes_with_clipping else None
 
 
 class GridAssigner:
     """`derived` and `rerounded` name the layers whose grid or weights are not the file's own."""
 
     def __init__(self, graph: Graph, input_grids: dict[str, Grid]) -> None:
+        graph.require_stateless("Keeping a file's scales")
         self.derived: list[str] = []
         self.rerounded: list[str] = []
         self._source = graph
@@ -89,37 +87,34 @@ class GridAssigner:
     def run(self) -> Graph:
         for node in self._source.nodes:
             self._visit(replace(node, inputs=tuple(self._aliases.get(n, n) for n in node.inputs)))
-        outputs = tuple(
-            replace(port, tensor=self._aliases.get(port.tensor, port.tensor))
-            for port in self._source.outputs
-        )
-        return replace(
-            self._source, nodes=tuple(self._nodes), tensors=self._tensors, outputs=outputs
-        )
+        graph = replace(self._source, nodes=tuple(self._nodes), tensors=self._tensors)
+        return redirected(graph, self._aliases)
 
     def _visit(self, node: Node) -> None:
-        op, wanted, first = node.op, self._wanted.get(node.output), self._tensors[node.inputs[0]]
+        op, first = node.op, self._tensors[node.inputs[0]]
+        wanted = [self._wanted.get(name) for name in node.outputs]
         if isinstance(op, Rounding):
             self._aliases[node.output] = self._on_grid(node.name, node.inputs[0], op.grid)
             return
-        if covers_image(op, first.shape) and wanted != first.grid:
+        if covers_image(op, first.shape) and wanted != [first.grid]:
             op = ops.Mean((0, 1), keep_dims=True)  # Unlike a pool, it can change the scale.
-        if op.output_grid is GridRule.SAME_AS_INPUT:
+        if op.shares_grid:
             grid = first.grid
-            if grid is None or len(node.inputs) > 1 or (isinstance(op, ops.Pad) and op.value):
-                grid = wanted or self._derive(node, self._with_own_grids(node))
+            if grid is None or len(node.inputs) > 1 or op.fill:
+                grid = wanted[0] or self._derive(node, self._with_own_grids(node))
             inputs = tuple(self._on_grid(node.name, name, grid) for name in node.inputs)
+            chosen = [grid] * len(wanted)
         else:
             inputs = self._with_own_grids(node)
             grids = [self._tensors[name].int8_grid for name in inputs]
-            fixed = op.output_grid if isinstance(op.output_grid, Grid) else None
-            grid = fixed or wanted or self._derive(node, inputs)
-            if grid.scale < op.least_output_scale(*grids):
+            chosen = [op.fixed_grid("int8") or own or self._derive(node, inputs) for own in wanted]
+            if min(grid.scale for grid in chosen) < op.least_output_scale(*grids):
                 raise NeedsCalibration(f'the output scale of "{node.name}" is too fine for int8')
             if isinstance(op, ops.Weighted):
-                op = altered(op, weights=self._int8_weights(node.name, op, grids[0]))
-        self._tensors[node.output] = Tensor(self._tensors[node.output].shape, grid)
-        self._nodes.append(Node(node.name, op, inputs, node.output))
+                op = op.altered(weights=self._int8_weights(node.name, op, grids[0]))
+        for name, grid in zip(node.outputs, chosen, strict=True):
+            self._tensors[name] = Tensor(self._tensors[name].shape, grid)
+        self._nodes.append(Node(node.name, op, inputs, node.outputs))
 
     def _with_own_grids(self, node: Node) -> tuple[str, ...]:
         """The inputs, with any float constant on a grid that just covers it."""
@@ -142,7 +137,7 @@ class GridAssigner:
         if grid.scale < ops.Requantize().least_output_scale(tensor.int8_grid):
             raise NeedsCalibration(f'the scale at "{label}" is too fine for int8')
         self._tensors[moved] = Tensor(tensor.shape, grid)
-        self._nodes.append(Node(f"{label}/requantize", ops.Requantize(), (name,), moved))
+        self._nodes.append(Node(f"{label}/requantize", ops.Requantize(), (name,), (moved,)))
         return moved
 
     def _derive(self, node: Node, inputs: tuple[str, ...]) -> Grid:
@@ -150,10 +145,10 @@ class GridAssigner:
 
         That is tight where an output depends on one element of each input, or on their mean.
         """
-        if isinstance(node.op, ops.Weighted) and not _only_scales(node.op):
+        if len(node.outputs) > 1 or not all(map(_only_scales, node.op.all_weights)):
             raise NeedsCalibration(f'the output of "{node.name}" has no scale')
         tensors = [self._tensors[name] for name in inputs]
-        if isinstance(node.op, ops.Concat):
+        if node.op.moves_values and len(inputs) > 1:
             return _union([tensor.int8_grid for tensor in tensors])
         import torch
 
@@ -163,7 +158,7 @@ class GridAssigner:
             if tensor.constant is not None:
                 extremes.append([tensor.real_values])
                 continue
-            levels = {low, high, *(point for point in _TURNING_POINTS if low < point < high)}
+            levels = {low, high, *(x for x in node.op.turning_points if low < x < high)}
             extremes.append([np.full(tensor.shape, level, np.float32) for level in levels])
         results = torch.stack(
             [
@@ -183,7 +178,7 @@ class GridAssigner:
         if scales is None:
             peaks = np.abs(rows).max(axis=1)
             scales = (np.where(peaks > 0, peaks, peaks.max() or 1) / INT8_MAX).astype(np.float32)
-            if not _only_scales(op):
+            if not _only_scales(op.weights):
                 self.rerounded.append(label)
         values = round_half_away(rows / scales[:, None])
         bias = round_half_away(op.weights.bias / (scales.astype(np.float64) * source.scale))
@@ -193,5 +188,5 @@ class GridAssigner:
         return Weights(values.astype(np.int8).reshape(shape), bias.astype(np.int32), scales)
 
 
-def _only_scales(op: ops.Weighted) -> bool:
-    return op.weights.values.size == op.weights.channels
+def _only_scales(weights: Weights) -> bool:
+    return weights.values.size == weights.channels

@@ -7,7 +7,7 @@ from tinykiln.base import notices
 from tinykiln.base.errors import listing
 from tinykiln.ir import Graph, Node, Tensor
 from tinykiln.passes import affine, folding, gated_activations
-from tinykiln.passes.editor import Editor, altered, rewrite
+from tinykiln.passes.editor import Editor, rewrite
 from tinykiln.passes.grids import GridAssigner, NeedsCalibration, Rounding, wanted_grids
 
 
@@ -26,9 +26,7 @@ def settle_quantization(graph: Graph) -> Graph:
                 "it is calibrated like a float model. For a better result give the float model, "
                 "or quantize every layer."
             )
-    elif any(
-        isinstance(n.op, ops.Weighted) and n.op.weights.scales is not None for n in graph.nodes
-    ):
+    elif any(w.scales is not None for node in graph.nodes for w in node.op.all_weights):
         notices.warn(
             "Only the model's weights are quantized, so it is calibrated like a float model and "
             "they are rounded again. For a better result give the float model."
@@ -70,6 +68,6 @@ def _forget_scales(editor: Editor, node: Node) -> bool:
         # Saturation stays: quantizers delete the ReLU or Clip that it makes redundant.
         return editor.replace(node, node.name, ops.Clamp(*op.grid.span), *node.inputs)
     if isinstance(op, ops.Weighted) and op.weights.scales is not None:
-        plain = altered(op, weights=replace(op.weights, scales=None))
+        plain = op.altered(weights=replace(op.weights, scales=None))
         return editor.replace(node, node.name, plain, *node.inputs)
     return False

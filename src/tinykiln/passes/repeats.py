@@ -31,7 +31,7 @@ def merge_resizes(editor: Editor, node: Node) -> bool:
 
 def broadcast_instead(editor: Editor, node: Node) -> bool:
     """An operand need not be expanded to a shape that the other one has already."""
-    if not isinstance(node.op, ops.Add | ops.Sub | ops.Mul):
+    if not node.op.broadcasts or len(node.inputs) != 2:
         return False
     shape = editor.tensors[node.output].shape
     for side, name in enumerate(node.inputs):

@@ -16,18 +16,11 @@ from tinykiln.passes.permutations import (
     views_before,
 )
 
-_BINARY = (ops.Add, ops.Sub, ops.Mul, ops.Prelu)
-
 
 def reshape(editor: Editor, name: str, tensor: str, shape: Shape) -> str:
     if editor.tensors[tensor].shape == shape:
         return tensor
     return editor.insert(name, ops.Reshape(shape), tensor)
-
-
-def is_pointwise(op: Op) -> bool:
-    """One input, and the same function for each element, wherever it is."""
-    return isinstance(op, ops.Clamp | ops.LeakyRelu | ops.Sigmoid | ops.Tanh | ops.HardSwish)
 
 
 def merge_views(editor: Editor, node: Node) -> bool:
@@ -56,7 +49,7 @@ def merge_views(editor: Editor, node: Node) -> bool:
 def sink_view(editor: Editor, node: Node) -> bool:
     """Move a view after a pointwise operator, which can then meet the layer before."""
     found = editor.sole(node.inputs[0], Op)
-    if not (is_pointwise(node.op) and found and isinstance(found[1], VIEWS)):
+    if not (node.op.is_pointwise and found and isinstance(found[1], VIEWS)):
         return False
     view = found[0]
     moved = editor.insert(node.name, node.op, view.inputs[0], like=node.output)
@@ -77,12 +70,12 @@ def sink_padding(editor: Editor, node: Node) -> bool:
 
 def sink_transposes(editor: Editor, node: Node) -> bool:
     """Move equal transposes of all an operator's activations to its output."""
-    if not isinstance(node.op, (*_BINARY, ops.Concat, ops.Pad)):
-        return False
     computed = [name for name in node.inputs if editor.tensors[name].constant is None]
     found = {name: editor.sole(name, ops.Transpose) for name in computed}
     orders = {entry[1].order if entry else None for entry in found.values()}
     if len(orders) != 1 or (order := orders.pop()) is None:
+        return False
+    if (op := node.op.before_transpose(order)) is None:
         return False
     back = tuple(int(axis) for axis in np.argsort(order))
     inputs = []
@@ -95,11 +88,6 @@ def sink_transposes(editor: Editor, node: Node) -> bool:
         values = np.ascontiguousarray(np.transpose(np.asarray(tensor.constant), back))
         inputs.append(fresh_name(name, editor.tensors))
         editor.tensors[inputs[-1]] = replace(tensor, shape=values.shape, constant=values)
-    op: Op = node.op
-    if isinstance(op, ops.Concat):
-        op = ops.Concat(order[op.axis])
-    elif isinstance(op, ops.Pad):
-        op = ops.Pad(tuple(op.before[a] for a in back), tuple(op.after[a] for a in back), op.value)
     moved = editor.insert(node.name, op, *inputs, like=node.output)
     return editor.replace(node, label, ops.Transpose(order), moved)
 

@@ -26,7 +26,9 @@ def noise_shares(quantized: Quantized, chunks: Iterator[list[Array]]) -> dict[st
 
     random = np.random.default_rng(0)
     graph = quantized.graph
-    names = [port.tensor for port in graph.inputs] + [node.output for node in graph.nodes]
+    names = [port.tensor for port in graph.inputs] + [
+        name for node in graph.nodes for name in node.outputs
+    ]
     powers = np.zeros(len(names))
     # The caller may have turned gradients off.
     with torch.inference_mode(False), torch.enable_grad():
@@ -50,18 +52,18 @@ def _effects(quantized: Quantized, chunk: list[Array], random: np.random.Generat
             exact[name] = approximate[name] = constant
     inputs = []
     for port, values in zip(graph.inputs, chunk, strict=True):
-        grid = graph.tensors[port.tensor].int8_grid
+        grid = graph.tensors[port.tensor].integer_grid
         inputs.append(grid.quantize(values))
         exact[port.tensor] = torch.tensor(values, requires_grad=True)
         approximate[port.tensor] = torch.from_numpy(grid.dequantize(inputs[-1]))
         errors[port.tensor] = approximate[port.tensor] - torch.tensor(values)
-    for node, (_, values) in zip(reference.nodes, execute.trace_int8(graph, inputs), strict=True):
-        name = node.output
-        approximate[name] = torch.from_numpy(graph.tensors[name].int8_grid.dequantize(values))
-        errors[name] = approximate[name] - node.op.forward(
-            *(approximate[each] for each in node.inputs)
-        )
-        exact[name] = node.op.forward(*(exact[each] for each in node.inputs)).clone()
+    for name, values in execute.integer_tensors(graph, inputs):
+        approximate[name] = torch.from_numpy(graph.tensors[name].integer_grid.dequantize(values))
+    for node in reference.nodes:
+        unrounded = node.op.forward_all(*(approximate[each] for each in node.inputs))
+        results = node.op.forward_all(*(exact[each] for each in node.inputs))
+        for name, own, result in zip(node.outputs, unrounded, results, strict=True):
+            errors[name], exact[name] = approximate[name] - own, result.clone()
 
     outputs = [exact[port.tensor] for port in graph.outputs]
     signs = [torch.tensor(random.choice([-1.0, 1.0], each.shape)).float() for each in outputs]

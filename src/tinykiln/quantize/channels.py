@@ -1,15 +1,14 @@
 """Which channels can be rescaled without changing the model, and which must move together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from tinykiln import ops
 from tinykiln.ir import Activation, Array, Graph, Node
-from tinykiln.quantize.stream import channels_of, limits_of
+from tinykiln.ops import Weighted
+from tinykiln.quantize.stream import channels_of
 
-_MOVERS = (ops.Concat, ops.Pad, ops.Reshape, ops.ResizeNearest, ops.Slice, ops.Transpose)
-_PER_CHANNEL = (ops.Add, ops.Sub, ops.MaxPool, ops.AveragePool, ops.Clamp, ops.Requantize)
 _SCALE_FREE = (Activation.NONE.value, Activation.RELU.value)
 
 
@@ -40,21 +39,19 @@ def find_ties(graph: Graph) -> Ties:
         pinned[ids[port.tensor]] = True
     pairs = [np.zeros((2, 1), np.int64)]
     for node in graph.nodes:
-        op, output = node.op, ids[node.output]
-        variables = [name for name in node.inputs if name in ids]
-        limits = limits_of(op)
-        capped[output] = limits == Activation.RELU6.value
-        pinned[output] |= limits not in (*_SCALE_FREE, Activation.RELU6.value)
-        if isinstance(op, ops.Weighted):
+        op, outputs = node.op, np.concatenate([ids[name] for name in node.outputs])
+        capped[outputs] = op.limits == Activation.RELU6.value
+        pinned[outputs] |= op.limits not in (*_SCALE_FREE, Activation.RELU6.value)
+        if isinstance(op, Weighted):
             continue
-        if _moves_values(node, variables):
-            pairs.append(_moved_pairs(graph, node, ids))
+        if op.moves_values and not op.fill and ids.keys() >= set(node.inputs):
+            pairs += _moved_pairs(graph, node, ids)
             continue
-        followed = _followed_inputs(graph, node, variables)
-        pinned[output] |= not followed
+        followed = [i for i in op.scaled_inputs(graph.site(node)) if node.inputs[i] in ids]
+        pinned[outputs] |= not followed
         for index, name in enumerate(node.inputs):
             if index in followed:
-                pairs.append(np.stack(np.broadcast_arrays(ids[name], output)))
+                pairs += (np.stack(np.broadcast_arrays(ids[name], ids[y])) for y in node.outputs)
             elif name in ids:
                 pinned[ids[name]] = True
     links = np.concatenate(pairs, axis=1)
@@ -67,12 +64,7 @@ def find_ties(graph: Graph) -> Ties:
     )
 
 
-def _moves_values(node: Node, variables: list[str]) -> bool:
-    adds_values = len(variables) < len(node.inputs) or getattr(node.op, "value", 0) != 0
-    return isinstance(node.op, _MOVERS) and not adds_values
-
-
-def _moved_pairs(graph: Graph, node: Node, ids: dict[str, Array]) -> Array:
+def _moved_pairs(graph: Graph, node: Node, ids: dict[str, Array]) -> Iterator[Array]:
     """Follow each channel through the operator by sending its number as its value."""
     import torch
 
@@ -80,20 +72,7 @@ def _moved_pairs(graph: Graph, node: Node, ids: dict[str, Array]) -> Array:
         torch.tensor(ids[name], dtype=torch.float64).expand(1, *graph.tensors[name].shape)
         for name in node.inputs
     )
-    sources = node.op.forward(*operands).numpy().astype(np.int64)
-    width = int(ids[node.output].max()) + 1
-    links = np.unique((sources * width + ids[node.output])[sources > 0])
-    return np.stack(np.divmod(links, width))
-
-
-def _followed_inputs(graph: Graph, node: Node, variables: list[str]) -> list[int]:
-    """The inputs whose channels' factors come out in the same channels."""
-    op, site = node.op, graph.site(node)
-    indices = [index for index, name in enumerate(node.inputs) if name in variables]
-    if isinstance(op, _PER_CHANNEL):
-        return indices
-    if isinstance(op, ops.Mul):
-        return [max(indices, key=lambda index: site.inputs[index].size)]
-    if isinstance(op, ops.Mean) and len(site.input.shape) - 1 not in op.axes:
-        return [0]
-    return [0] if isinstance(op, ops.LeakyRelu | ops.Prelu) else []
+    for name, moved in zip(node.outputs, node.op.forward_all(*operands), strict=True):
+        sources, width = moved.numpy().astype(np.int64), int(ids[name].max()) + 1
+        links = np.unique((sources * width + ids[name])[sources > 0])
+        yield np.stack(np.divmod(links, width))

@@ -13,10 +13,9 @@ from pydantic import BaseModel
 from tinykiln import execute
 from tinykiln.base.notices import track, warn
 from tinykiln.evaluate import NoiseMeter
-from tinykiln.ir import Array, Graph, Grid, GridRule
+from tinykiln.ir import Array, Graph, Grid, Span
 from tinykiln.quantize import blame, ranges, sharing, stream
 from tinykiln.quantize.quantizer import Quantized
-from tinykiln.quantize.ranges import Span
 from tinykiln.quantize.stream import Batches
 
 MAX_SAMPLES = 1024
@@ -33,7 +32,7 @@ class LayerDiagnosis(BaseModel, frozen=True):
     name: str
     op: str
     sqnr_db: float
-    """Of the layer's output against the float model's, so it includes all noise from before."""
+    """Of the layer's worst output against the float model's, so with all noise from before."""
     clipped_share: float
     """The share of the float values that lie outside the grid, where that matters to a reader."""
     noise_share: float
@@ -120,18 +119,18 @@ def diagnose(quantized: Quantized, calibration: Batches, held_out: Batches) -> D
     shares = blame.noise_shares(quantized, first_chunks(held_out))
     deciding = sharing.deciding_tensors(graph)
 
-    def row(name: str, op: str, tensor: str) -> LayerDiagnosis:
-        clipped = tested[tensor].clipped if tensor in deciding else 0
+    def row(name: str, op: str, *tensors: str) -> LayerDiagnosis:
+        clipped = sum(tested[tensor].clipped for tensor in tensors if tensor in deciding)
         return LayerDiagnosis(
             name=name,
             op=op,
-            sqnr_db=meters[tensor].sqnr_db,
-            clipped_share=clipped / tested[tensor].values,
-            noise_share=shares[tensor],
+            sqnr_db=min(meters[tensor].sqnr_db for tensor in tensors),
+            clipped_share=clipped / sum(tested[tensor].values for tensor in tensors),
+            noise_share=sum(shares[tensor] for tensor in tensors),
         )
 
     inputs = [row(f'input "{port.name}"', "Input", port.tensor) for port in graph.inputs]
-    layers = [row(node.name, type(node.op).__name__, node.output) for node in graph.nodes]
+    layers = [row(node.name, type(node.op).__name__, *node.outputs) for node in graph.nodes]
     _warn_uncovered(graph, calibrated, tested)
     ranked = sorted(inputs + layers, key=lambda layer: -layer.noise_share)
     return Diagnosis(
@@ -145,26 +144,28 @@ def diagnose(quantized: Quantized, calibration: Batches, held_out: Batches) -> D
 
 
 def _coverages(graph: Graph) -> dict[str, _Coverage]:
-    names = [port.tensor for port in graph.inputs] + [node.output for node in graph.nodes]
+    names = [port.tensor for port in graph.inputs] + [
+        name for node in graph.nodes for name in node.outputs
+    ]
     return {
-        name: _Coverage(graph.tensors[name].int8_grid, ranges.usable_span(graph, name))
+        name: _Coverage(graph.tensors[name].integer_grid, ranges.usable_span(graph, name))
         for name in names
     }
 
 
 def _float_values(graph: Graph, chunk: list[Array]) -> Iterator[tuple[str, Array]]:
     yield from zip((port.tensor for port in graph.inputs), chunk, strict=True)
-    for node, values in execute.trace_float(graph, chunk):
-        yield node.output, values.numpy()
+    for name, values in execute.float_tensors(graph, chunk):
+        yield name, values.numpy()
 
 
 def _int8_values(graph: Graph, chunk: list[Array]) -> Iterator[Array]:
     """Dequantized, in the order of `_float_values`."""
-    input_grids = [graph.tensors[port.tensor].int8_grid for port in graph.inputs]
+    input_grids = [graph.tensors[port.tensor].integer_grid for port in graph.inputs]
     inputs = [grid.quantize(values) for grid, values in zip(input_grids, chunk, strict=True)]
     yield from map(Grid.dequantize, input_grids, inputs)
-    for node, values in execute.trace_int8(graph, inputs):
-        yield graph.tensors[node.output].int8_grid.dequantize(values)
+    for name, values in execute.integer_tensors(graph, inputs):
+        yield graph.tensors[name].integer_grid.dequantize(values)
 
 
 def _find_dead(graph: Graph, calibrated: dict[str, _Coverage]) -> list[str]:
@@ -175,12 +176,12 @@ def _find_dead(graph: Graph, calibrated: dict[str, _Coverage]) -> list[str]:
                 f'Input "{port.name}" is {calibrated[port.tensor].low:zg} in every calibration '
                 "sample, so its range is a guess. Check the data and the preprocessing."
             )
-    dead = [node for node in graph.nodes if node.output in constant]
+    dead = [node for node in graph.nodes if constant.issuperset(node.outputs)]
     for node in dead:
-        if constant.isdisjoint(node.inputs) and node.op.output_grid is GridRule.OWN:
+        if constant.isdisjoint(node.inputs) and not (node.op.shares_grid or node.op.fixed_grids):
             warn(
-                f'Layer "{node.name}" is dead: it gives {calibrated[node.output].low:zg} for every '
-                "calibration sample, so its range is a guess. Check the preprocessing, or "
+                f'Layer "{node.name}" is dead: it gives {calibrated[node.outputs[0]].low:zg} for '
+                "every calibration sample, so its range is a guess. Check the preprocessing, or "
                 "calibrate on samples that reach it."
             )
     return [node.name for node in dead]
@@ -190,7 +191,7 @@ def _warn_uncovered(
     graph: Graph, calibrated: dict[str, _Coverage], tested: dict[str, _Coverage]
 ) -> None:
     """Names only the first such tensor, since the later ones follow from it."""
-    labels = {node.output: f'layer "{node.name}"' for node in graph.nodes}
+    labels = {name: f'layer "{node.name}"' for node in graph.nodes for name in node.outputs}
     labels |= {port.tensor: f'input "{port.name}"' for port in graph.inputs}
     for name, seen in tested.items():
         if seen.lost_power > calibrated[name].lost_power + UNCOVERED_SHARE:

@@ -14,7 +14,7 @@ from tinykiln import ops
 from tinykiln.ir import Activation, Array, Graph, Node, Tensor, Weights
 from tinykiln.quantize import channels
 from tinykiln.quantize.statistics import Extremes
-from tinykiln.quantize.stream import limits_of, with_weights
+from tinykiln.quantize.stream import with_weights
 
 TARGET = Activation.RELU6.value[1]
 """Channels are scaled to reach 6. A ReLU6 then clips only what the grid would clip anyway."""
@@ -29,7 +29,7 @@ MAX_GAIN = 8.0
 def channel_factors(graph: Graph, extremes: Mapping[str, Extremes]) -> dict[str, Array]:
     """For each tensor that is not a constant, the factor for each of its channels."""
     ties = channels.find_ties(graph)
-    limits = {node.output: limits_of(node.op) for node in graph.nodes}
+    limits = {name: node.op.limits for node in graph.nodes for name in node.outputs}
     reach = np.zeros(len(ties.pinned))
     for name, sets in ties.sets.items():
         np.maximum.at(reach, sets, _reach(extremes[name], limits.get(name, Activation.NONE.value)))
@@ -69,9 +69,9 @@ def rescale_channels(graph: Graph, factors: Mapping[str, Array]) -> Graph:
     for node in graph.nodes:
         if isinstance(node.op, ops.Weighted):
             node = with_weights(node, _rescaled_weights(node, factors))
-        elif isinstance(node.op, ops.Add | ops.Sub):
-            gains = factors[node.output]
-            for name in node.inputs:
+        else:
+            gains = factors[node.outputs[0]]
+            for name in (node.inputs[index] for index in node.op.scaled_inputs(graph.site(node))):
                 if (constant := tensors[name].constant) is not None:
                     # A scalar stays one where it can.
                     values = np.asarray(constant * (gains if np.ptp(gains) else gains[0]))

@@ -65,18 +65,21 @@ def fit_layers(reference: Graph, gridded: Graph, batches: Batches, samples: int)
         samples = _spool_inputs(reference, gridded, batches, samples, exact, approximate)
         for node in track("Fitting layers", reference.nodes, len(reference.nodes)):
             site = gridded.site(node)
-            size = stream.chunk_samples((*site.inputs, site.output))
+            size = stream.chunk_samples(site.tensors)
             sizes = [min(size, samples - start) for start in range(0, samples, size)]
-            wanted = _run_float(node, exact.operands(node, sizes), exact.open(node.output))
+            wanted = _run_float(node, exact.operands(node, sizes), [*map(exact.open, node.outputs)])
             if isinstance(node.op, ops.Weighted):
                 pairs = zip(approximate.operands(node, sizes), wanted, strict=True)
                 node = stream.with_weights(node, _fit(node.op, site, pairs, samples))
             else:
                 deque(wanted, maxlen=0)
             nodes.append(node)
-            output = approximate.open(node.output)
+            outputs = [*map(approximate.open, node.outputs)]
             for operands in approximate.operands(node, sizes):
-                output.append(node.op.reference(site, *operands))
+                for output, values in zip(
+                    outputs, node.op.reference_all(site, *operands), strict=True
+                ):
+                    output.append(values)
             live = {name for later in reference.nodes[len(nodes) :] for name in later.inputs}
             exact.keep_only(live)
             approximate.keep_only(live)
@@ -84,15 +87,16 @@ def fit_layers(reference: Graph, gridded: Graph, batches: Batches, samples: int)
 
 
 def _run_float(
-    node: Node, chunks: Iterable[tuple[Array, ...]], output: Spool
+    node: Node, chunks: Iterable[tuple[Array, ...]], outputs: list[Spool]
 ) -> Iterator[torch.Tensor]:
-    """Spool the layer's output, and yield it as it was before the activation."""
+    """Spool the layer's outputs, and yield the first as it was before the activation."""
     import torch
 
     for operands in chunks:
-        values = stream.before_activation(node.op, *map(torch.from_numpy, operands))
-        output.append(stream.activated(node.op, values).numpy())
-        yield values
+        results = stream.before_activation(node.op, *map(torch.from_numpy, operands))
+        for output, values in zip(outputs, results, strict=True):
+            output.append(stream.activated(node.op, values).numpy())
+        yield results[0]
 
 
 def _fit(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tinykiln import ops
 from tinykiln.config.quantization import QuantizationSpec
 from tinykiln.ir import Graph, Grid, Node
-from tinykiln.quantize import ranges, sharing, stream, weights
+from tinykiln.quantize import ranges, sharing, weights
 from tinykiln.quantize.statistics import Distribution
 
 MIN_FUNCTION_SCALE = 2.0**-16
@@ -22,9 +22,10 @@ def choose_grids(
     """`seen` holds the distributions of the inputs and of `sharing.deciding_tensors`."""
     groups, deciding = sharing.grid_groups(graph), set(sharing.deciding_tensors(graph))
     fixed = {
-        node.output: node.op.output_grid
+        name: grid
         for node in graph.nodes
-        if isinstance(node.op.output_grid, Grid)
+        if (grid := node.op.fixed_grid("int8"))
+        for name in node.outputs
     }
     grids: dict[str, Grid] = {}
     for name, group in groups.items():
@@ -41,11 +42,13 @@ def choose_grids(
         return True
 
     for node in graph.nodes:
-        if node.output in fixed:
+        if node.op.fixed_grids:
             widen(node.inputs[0], MIN_FUNCTION_SCALE)
     # A concatenation carries a widened grid back to earlier layers, so one sweep may not settle.
     for _ in graph.nodes:
-        if not sum(widen(node.output, _finest_scale(node, grids)) for node in graph.nodes):
+        if not sum(
+            widen(name, _finest_scale(node, grids)) for node in graph.nodes for name in node.outputs
+        ):
             break
     return grids
 
@@ -81,5 +84,5 @@ def _finest_scale(node: Node, grids: Mapping[str, Grid]) -> float:
     else:
         least = node.op.least_output_scale(*inputs)
     # TFLM counts an activation's limits in steps, in an int32.
-    limits = [abs(end) for end in stream.activation_of(node.op).value if math.isfinite(end)]
+    limits = [abs(end) for end in node.op.activation.value if math.isfinite(end)]
     return 2 * max(least, max(limits, default=0) / 2**30)

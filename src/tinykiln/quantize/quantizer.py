@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tinykiln import ops
 from tinykiln.config.quantization import QuantizationSpec
-from tinykiln.ir import Graph, Grid, Node, Tensor, verify
+from tinykiln.ir import Graph, Grid, Node, Span, Tensor, verify
 from tinykiln.quantize import equalization, fitting, grids, ranges, sharing, statistics, stream
 from tinykiln.quantize.statistics import Distribution, Extremes
 from tinykiln.quantize.stream import Batches
@@ -21,6 +21,7 @@ class Quantized:
 
 def quantize(graph: Graph, batches: Batches, spec: QuantizationSpec) -> Quantized:
     """Make a float graph fully int8. `batches` is read several times and never held."""
+    graph.require_stateless("Calibration on separate samples")
     samples = stream.count_samples(graph, batches)
     graph = sharing.separate_constants(graph)
     extremes = statistics.gather_extremes(graph, batches, samples)
@@ -48,10 +49,10 @@ def quantize(graph: Graph, batches: Batches, spec: QuantizationSpec) -> Quantize
 
 
 def _empty_distributions(
-    graph: Graph, extremes: Mapping[str, Extremes], spans: Mapping[str, ranges.Span]
+    graph: Graph, extremes: Mapping[str, Extremes], spans: Mapping[str, Span]
 ) -> dict[str, Distribution]:
     """For the tensors that decide a grid, and for the inputs, which may lie on a lattice."""
-    copies = {node.output: node.inputs[0] for node in graph.nodes if node.output not in extremes}
+    copies = {y: node.inputs[0] for node in graph.nodes for y in node.outputs if y not in extremes}
     distributions = {}
     for name in (*(port.tensor for port in graph.inputs), *sharing.deciding_tensors(graph)):
         source = copies.get(name, name)

@@ -5,33 +5,23 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tinykiln import ops
 from tinykiln.config.quantization import QuantizationSpec
-from tinykiln.ir import INT8_MIN, Array, Graph, Grid, Op
+from tinykiln.ir import INT8_MIN, Array, Graph, Grid, Span
 from tinykiln.quantize.statistics import Distribution, Tail
-from tinykiln.quantize.stream import limits_of
 
-Span = tuple[float, float]
 STEPS = 255
 EVERYTHING = (-math.inf, math.inf)
 CANDIDATES = 192
 
-FLAT_BEYOND: dict[type[Op], Span] = {
-    ops.HardSwish: (-3.0, math.inf),
-    ops.Sigmoid: (-6.5, 6.5),
-    ops.Tanh: (-3.25, 3.25),
-}
-"""Outside these spans the function moves by less than half of its output's step."""
-
 
 def possible_span(graph: Graph, tensor: str) -> Span:
     """The values that the tensor can take."""
-    return next((limits_of(node.op) for node in graph.nodes if node.output == tensor), EVERYTHING)
+    return next((node.op.limits for node in graph.nodes if tensor in node.outputs), EVERYTHING)
 
 
 def usable_span(graph: Graph, tensor: str) -> Span:
     """The values that the tensor can take and that its readers can tell apart."""
-    spans = [FLAT_BEYOND.get(type(node.op), EVERYTHING) for node in graph.readers(tensor)]
+    spans = [node.op.sensitive_span for node in graph.readers(tensor)]
     if not spans or any(port.tensor == tensor for port in graph.outputs):
         spans = [EVERYTHING]
     return within(hull(spans), possible_span(graph, tensor))
@@ -54,7 +44,7 @@ def choose_span(graph: Graph, tensor: str, seen: Distribution, spec: Quantizatio
         return _percentile_span(seen, spec.percentile / 100)
     span = _least_error_span(seen, usable_span(graph, tensor))
     is_result = any(port.tensor == tensor for port in graph.outputs) or any(
-        isinstance(node.op, ops.Softmax | ops.LogSoftmax) for node in graph.readers(tensor)
+        node.op.compares_inputs for node in graph.readers(tensor)
     )
     # Two clipped logits would tie, and a clipped forecast would hide an extreme.
     return hull([span, (seen.low, seen.high)]) if is_result else span

@@ -1,11 +1,9 @@
 """The proof that no int32 accumulator overflows, whatever the input."""
 
-import numpy as np
 from pydantic import BaseModel
 
-from tinykiln import ops
 from tinykiln.base.errors import CheckError
-from tinykiln.ir import INT8_MAX, INT8_MIN, Graph, Node, Site
+from tinykiln.ir import Graph
 from tinykiln.ir.fixed_point import INT32_MAX
 
 
@@ -29,7 +27,7 @@ def prove_no_overflow(graph: Graph) -> OverflowProof:
     layers = [
         LayerBound(name=node.name, largest_accumulator=bound)
         for node in graph.nodes
-        if (bound := _bound(node, graph.site(node))) is not None
+        if (bound := node.op.largest_accumulator(graph.site(node))) is not None
     ]
     for layer in layers:
         if layer.largest_accumulator > INT32_MAX:
@@ -42,26 +40,3 @@ def prove_no_overflow(graph: Graph) -> OverflowProof:
     return OverflowProof(
         layers=layers, largest_accumulator=largest, headroom_bits=31 - largest.bit_length()
     )
-
-
-def _bound(node: Node, site: Site) -> int | None:
-    zero_point = site.input.int8_grid.zero_point
-    below, above = zero_point - INT8_MIN, INT8_MAX - zero_point
-    if isinstance(node.op, ops.Weighted):
-        values = node.op.weights.values.reshape(node.op.weights.channels, -1)
-        positive = np.maximum(values, 0).sum(axis=1, dtype=np.int64)
-        negative = -np.minimum(values, 0).sum(axis=1, dtype=np.int64)
-        bias = node.op.weights.bias.astype(np.int64)
-        highest = np.maximum(bias, 0) + above * positive + below * negative
-        lowest = np.maximum(-bias, 0) + below * positive + above * negative
-        _, shifts = node.op.rescale(site)
-        sums = np.maximum(highest, lowest).tolist()
-        return max(
-            int(total) << max(int(shift), 0) for total, shift in zip(sums, shifts, strict=True)
-        )
-    if isinstance(node.op, ops.Mean):
-        _, shift = node.op.rescale(site)
-        return max(below, above) * (site.input.size // site.output.size) << max(shift, 0)
-    if isinstance(node.op, ops.AveragePool):
-        return -INT8_MIN * node.op.window.size[0] * node.op.window.size[1]
-    return None

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tinykiln import ops
-from tinykiln.ir import Graph, Grid, GridRule, Node, Tensor
-from tinykiln.quantize.ranges import Span
+from tinykiln.ir import Graph, Grid, Node, Span, Tensor
+from tinykiln.quantize.ranges import hull
 
 MAX_WIDENING = 2.0
 """A tensor with other readers joins a concatenation's grid only up to this many times its span."""
@@ -37,21 +37,19 @@ def separate_grids(graph: Graph, spans: Mapping[str, Span]) -> Graph:
                 inputs[index] = _unused(f"{name}/requantized", tensors)
                 tensors[inputs[index]] = Tensor(tensors[name].shape)
                 label = f"{node.name}/requantize_{index}"
-                nodes.append(Node(label, ops.Requantize(), (name,), inputs[index]))
+                nodes.append(Node(label, ops.Requantize(), (name,), (inputs[index],)))
         nodes.append(replace(node, inputs=tuple(inputs)))
-        if isinstance(node.op.output_grid, Grid):
-            fixed[node.output] = node.op.output_grid
-        elif _shares_grid(node) and inputs[0] in fixed:
-            fixed[node.output] = fixed[inputs[0]]
+        if grid := fixed.get(inputs[0]) if node.op.shares_grid else node.op.fixed_grid("int8"):
+            fixed |= dict.fromkeys(node.outputs, grid)
     return replace(graph, nodes=tuple(nodes), tensors=tensors)
 
 
 def _needs_own_grid(
     graph: Graph, node: Node, name: str, fixed: Grid | None, spans: Mapping[str, Span]
 ) -> bool:
-    if not _shares_grid(node):
+    if not node.op.shares_grid:
         return False
-    low, high = spans[node.output]
+    low, high = hull(spans[output] for output in node.outputs)
     if fixed is not None:
         ends = fixed.span
         adds_values = low < min(ends[0], spans[name][0]) or high > max(ends[1], spans[name][1])
@@ -67,17 +65,13 @@ def _unused(name: str, taken: Mapping[str, Tensor]) -> str:
     return name
 
 
-def _shares_grid(node: Node) -> bool:
-    return node.op.output_grid is GridRule.SAME_AS_INPUT
-
-
 def grid_groups(graph: Graph) -> dict[str, list[str]]:
     """For each tensor, the tensors that share its grid. Members of a group share one list."""
     groups = {name: [name] for name in graph.tensors}
-    for node in filter(_shares_grid, graph.nodes):
-        for name in node.inputs:
-            if groups[name] is not groups[node.output]:
-                merged = groups[name] + groups[node.output]
+    for node in graph.nodes:
+        for name in node.inputs + node.outputs if node.op.shares_grid else ():
+            if groups[name] is not groups[node.outputs[0]]:
+                merged = groups[name] + groups[node.outputs[0]]
                 groups.update(dict.fromkeys(merged, merged))
     return groups
 
@@ -93,7 +87,7 @@ def deciding_tensors(graph: Graph) -> list[str]:
     def only_selected(name: str) -> bool:
         readers = graph.readers(name)
         return bool(readers) and all(
-            _shares_grid(node) and not isinstance(node.op, ops.AveragePool) for node in readers
+            node.op.shares_grid and node.op.commutes_with_clipping for node in readers
         )
 
     return [

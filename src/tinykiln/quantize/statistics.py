@@ -94,7 +94,7 @@ def gather_extremes(graph: Graph, batches: Batches, samples: int) -> dict[str, E
 def _refuse_overflow(graph: Graph, tensor: str, values: torch.Tensor, first_sample: int) -> None:
     finite = values.isfinite().reshape(len(values), -1).all(dim=1).numpy()
     if not finite.all():
-        layer = next(node.name for node in graph.nodes if node.output == tensor)
+        layer = next(node.name for node in graph.nodes if tensor in node.outputs)
         raise InputError(
             f'Layer "{layer}" of the float model gives NaN or infinity for calibration sample '
             f"{first_sample + int(finite.argmin())}. Check its weights and the preprocessing."

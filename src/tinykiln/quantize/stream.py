@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinykiln import ops
 from tinykiln.base.errors import InputError
 from tinykiln.ir import Activation, Array, Graph, Node, Op, Tensor, Weights
-from tinykiln.passes.editor import altered
 
 if TYPE_CHECKING:
     import torch
@@ -62,32 +60,22 @@ def count_samples(graph: Graph, batches: Batches) -> int:
     return count
 
 
-def activation_of(op: Op) -> Activation:
-    return cast(Activation, getattr(op, "activation", Activation.NONE))
-
-
-def limits_of(op: Op) -> tuple[float, float]:
-    """What the operator clamps its output to."""
-    return (op.low, op.high) if isinstance(op, ops.Clamp) else activation_of(op).value
-
-
 def with_weights(node: Node, weights: Weights) -> Node:
-    return replace(node, op=altered(node.op, weights=weights))
+    return replace(node, op=node.op.altered(weights=weights))
 
 
 def channels_of(tensor: Tensor) -> int:
     return tensor.shape[-1] if tensor.shape else 1
 
 
-def before_activation(op: Op, *inputs: torch.Tensor) -> torch.Tensor:
-    if activation_of(op) is not Activation.NONE:
-        op = altered(op, activation=Activation.NONE)
-    return op.forward(*inputs)
+def before_activation(op: Op, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    if op.activation is not Activation.NONE:
+        op = op.altered(activation=Activation.NONE)
+    return op.forward_all(*inputs)
 
 
 def activated(op: Op, values: torch.Tensor) -> torch.Tensor:
-    activation = activation_of(op)
-    return values if activation is Activation.NONE else values.clamp(*activation.value)
+    return values if op.activation is Activation.NONE else values.clamp(*op.activation.value)
 
 
 def walk(graph: Graph, chunk: list[Array]) -> Iterator[tuple[str, torch.Tensor]]:
@@ -104,9 +92,9 @@ def walk(graph: Graph, chunk: list[Array]) -> Iterator[tuple[str, torch.Tensor]]
             live[name] if name in live else torch.tensor(constant_batch(graph, name, len(chunk[0])))
             for name in node.inputs
         ]
-        values = before_activation(node.op, *operands)
-        yield node.output, values
-        live[node.output] = activated(node.op, values)
+        for name, values in zip(node.outputs, before_activation(node.op, *operands), strict=True):
+            yield name, values
+            live[name] = activated(node.op, values)
         for name in node.inputs:
             if last_reader[name] is node:
                 live.pop(name, None)

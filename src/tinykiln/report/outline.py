@@ -2,7 +2,6 @@
 
 from pydantic import BaseModel
 
-from tinykiln import ops
 from tinykiln.ir import Graph, Port
 from tinykiln.report.facts import LayerReport, PortReport
 
@@ -22,7 +21,7 @@ class Outline(BaseModel):
 
 
 def outline(graph: Graph) -> Outline:
-    weights = [node.op.weights for node in graph.nodes if isinstance(node.op, ops.Weighted)]
+    weights = [each for node in graph.nodes for each in node.op.all_weights]
     constants = [tensor.size for tensor in graph.tensors.values() if tensor.constant is not None]
     return Outline(
         quantized=graph.is_quantized,
@@ -36,7 +35,7 @@ def outline(graph: Graph) -> Outline:
             LayerReport(
                 name=node.name,
                 op=type(node.op).__name__,
-                shape=graph.tensors[node.output].shape,
+                shape=graph.tensors[node.outputs[0]].shape,
                 macs=node.op.macs(graph.site(node)),
             )
             for node in graph.nodes
@@ -61,7 +60,7 @@ def _peak_elements(graph: Graph) -> int:
     live = {port.tensor: graph.tensors[port.tensor].size for port in graph.inputs}
     peak = sum(live.values())
     for index, node in enumerate(graph.nodes):
-        live[node.output] = graph.tensors[node.output].size
+        live |= {name: graph.tensors[name].size for name in node.outputs}
         if not node.op.is_view:
             peak = max(peak, sum(live.values()))
         live = {name: size for name, size in live.items() if last_read.get(name, 0) > index}

@@ -86,7 +86,7 @@ class Builder:
         shape = op.shape(*(self.tensors[name].shape for name in inputs))
         check_elements(f'The output of node "{self.label}"', shape)
         output = self.declare(self.label + suffix, Tensor(shape))
-        self.nodes.append(Node(self.label + suffix, op, inputs, output))
+        self.nodes.append(Node(self.label + suffix, op, inputs, (output,)))
         return output
 
     def apply(self, op: Op, x: Value) -> Value:

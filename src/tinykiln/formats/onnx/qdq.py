@@ -1,6 +1,6 @@
 """A graph as ONNX in QDQ form, with the source model's inputs and outputs.
 
-Every int8 tensor becomes a QuantizeLinear and DequantizeLinear pair between float nodes. ONNX
+Every integer tensor becomes a QuantizeLinear and DequantizeLinear pair between float nodes. ONNX
 rounds once and to even, so a layer's outputs may differ from the interpreter's by a step.
 """
 
@@ -15,7 +15,8 @@ from onnx import helper, numpy_helper
 from tinykiln.ir import Array, Graph, Grid, Node, OnnxLayout, Port, Shape, Weights
 from tinykiln.passes.permutations import long_axes
 
-_OPSET, _IR_VERSION = 17, 8
+_OPSET, _INT16_OPSET = 17, 21
+"""QuantizeLinear has int16 only from the later one, which fewer tools read."""
 _CHANNELS_FIRST = (2, 0, 1)
 
 Order = tuple[int, ...]
@@ -24,6 +25,7 @@ Order = tuple[int, ...]
 
 def write_qdq(graph: Graph) -> bytes:
     """A float graph gives plain ONNX."""
+    graph.require_stateless("The ONNX export")
     out = _Writer(graph)
     for port in graph.inputs:
         out.read_port(port)
@@ -32,10 +34,11 @@ def write_qdq(graph: Graph) -> bytes:
     for port in graph.outputs:
         out.write_port(port)
     inputs, outputs = ([_describe(port) for port in side] for side in (graph.inputs, graph.outputs))
+    opsets = [helper.make_opsetid("", out.opset)]
     model = helper.make_model(
         helper.make_graph(out.nodes, "main", inputs, outputs, out.initializers),
-        ir_version=_IR_VERSION,
-        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=helper.find_min_ir_version_for(opsets),
+        opset_imports=opsets,
         producer_name="tinykiln",
     )
     return bytes(model.SerializeToString(deterministic=True))
@@ -61,6 +64,8 @@ class _Writer:
         self.nodes: list[onnx.NodeProto] = []
         self.initializers: list[onnx.TensorProto] = []
         self.order: Order = ()
+        is_wide = any(tensor.precision == "int16" for tensor in graph.tensors.values())
+        self.opset = _INT16_OPSET if is_wide else _OPSET
         self._graph = graph
         self._layer = "input"
         self._names = {port.name for port in graph.inputs + graph.outputs}
@@ -91,10 +96,12 @@ class _Writer:
         values = weights.values.transpose(order)
         if weights.scales is None or source is None:
             return self._initializer(values, "weights"), self._initializer(weights.bias, "bias")
-        return (
-            self._dequantized(values, "weights", weights.scales, axis=order.index(0)),
-            self._dequantized(weights.bias, "bias", weights.scales * source.scale, axis=0),
-        )
+        dequantized = self._dequantized(values, "weights", weights.scales, axis=order.index(0))
+        bias_scales = weights.scales * source.scale
+        if weights.bias.dtype == np.int64:  # Which DequantizeLinear does not take.
+            real = (weights.bias * bias_scales).astype(np.float32)
+            return dequantized, self._initializer(real, "bias")
+        return dequantized, self._dequantized(weights.bias, "bias", bias_scales, axis=0)
 
     def _dequantized(self, values: Array, role: str, scales: Array, axis: int) -> str:
         scales = scales.squeeze()
@@ -108,11 +115,11 @@ class _Writer:
             self._initializer(np.asarray(zero_point), "zero_point"),
         ]
 
-    def _on_grid(self, value: str, grid: Grid | None, is_int8: bool = False) -> str:
+    def _on_grid(self, value: str, grid: Grid | None, is_rounded: bool = False) -> str:
         if grid is None:
             return value
-        parameters = self._grid_parameters(grid.scale, np.int8(grid.zero_point))
-        steps = value if is_int8 else self.node("QuantizeLinear", value, *parameters)
+        parameters = self._grid_parameters(grid.scale, np.array(grid.zero_point, grid.type))
+        steps = value if is_rounded else self.node("QuantizeLinear", value, *parameters)
         return self.node("DequantizeLinear", steps, *parameters)
 
     def _transpose(self, value: str, order: Sequence[int]) -> str:
@@ -128,7 +135,7 @@ class _Writer:
             return known[order]
         if tensor.constant is not None:
             stored = self._initializer(tensor.constant.transpose(order)[np.newaxis], "operand")
-            known[order] = self._on_grid(stored, tensor.grid, is_int8=True)
+            known[order] = self._on_grid(stored, tensor.grid, is_rounded=True)
         else:
             present, value = next(iter(known.items()))
             moved = self._transpose(value, [present.index(axis) for axis in order])
@@ -184,8 +191,7 @@ class _Writer:
             computed = next(x for x in node.inputs if self._graph.tensors[x].constant is None)
             self.order = next(iter(self._values[computed]))
         inputs = (self._value(name, self.order) for name in node.inputs)
-        value = self._on_grid(node.op.to_onnx(self, site, *inputs), site.output.grid)
-        keeps_axes = len(site.output.shape) == len(self.order)
-        self._values[node.output] = {
-            self.order if keeps_axes else _natural(site.output.shape): value
-        }
+        results = node.op.all_to_onnx(self, site, *inputs)
+        for name, tensor, value in zip(node.outputs, site.outputs, results, strict=True):
+            order = self.order if len(tensor.shape) == len(self.order) else _natural(tensor.shape)
+            self._values[name] = {order: self._on_grid(value, tensor.grid)}

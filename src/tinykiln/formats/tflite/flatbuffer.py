@@ -1,6 +1,5 @@
 """A TFLite file as plain values, and its bytes. Only this module touches the schema."""
 
-import inspect
 import math
 import struct
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ import flatbuffers
 import numpy as np
 import tflite
 
+from tinykiln import ops
 from tinykiln.formats.limits import MAX_NODES
 from tinykiln.ir import Activation, Array, Shape
 
@@ -21,28 +21,10 @@ _BUFFER_ALIGNMENT = 16
 _MOST_TENSORS = 5 * MAX_NODES
 _MOST_INTEGERS = 1024
 """In one shape, or in one operator's inputs or outputs."""
+_NEWER_SLOTS = 16
+"""How far past the fields of our schema an options table is searched."""
 _NUMERIC_TYPES = ("FLOAT16", "FLOAT32", "INT8", "UINT8", "INT32", "INT64")
-_OPTION_TABLES = {
-    "ADD": "AddOptions",
-    "AVERAGE_POOL_2D": "Pool2DOptions",
-    "CONCATENATION": "ConcatenationOptions",
-    "CONV_2D": "Conv2DOptions",
-    "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
-    "FULLY_CONNECTED": "FullyConnectedOptions",
-    "LEAKY_RELU": "LeakyReluOptions",
-    "MAX_POOL_2D": "Pool2DOptions",
-    "MEAN": "ReducerOptions",
-    "MUL": "MulOptions",
-    "PACK": "PackOptions",
-    "REDUCE_MAX": "ReducerOptions",
-    "RESIZE_NEAREST_NEIGHBOR": "ResizeNearestNeighborOptions",
-    "SOFTMAX": "SoftmaxOptions",
-    "SPLIT": "SplitOptions",
-    "STRIDED_SLICE": "StridedSliceOptions",
-    "SUB": "SubOptions",
-    "TRANSPOSE_CONV": "TransposeConvOptions",
-    "UNPACK": "UnpackOptions",
-}
+_OPTION_TABLES = {code.name: code.options for op in ops.OPERATORS for code in op.tflite}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +53,8 @@ class FileOperator:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     options: Mapping[str, Any]
+    changed_options: tuple[str, ...] = ()
+    """In a file that was read: those not at their defaults, whether or not we know them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +148,7 @@ def _read_integers(table: Any, vector: str) -> tuple[int, ...]:
 
 @cache
 def _names(enumeration: type) -> dict[int, str]:
-    return {code: name for name, code in vars(enumeration).items() if name.isupper()}
+    return {code: name for name, code in vars(enumeration).items() if not name.startswith("_")}
 
 
 def _read_tensor(model: Any, tensor: Any, data: bytes) -> FileTensor:
@@ -197,19 +181,53 @@ def _read_operator(model: Any, operator: Any) -> FileOperator:
     code = _names(tflite.BuiltinOperator).get(number, f"operator {number}")
     if code == "CUSTOM":
         code = f"custom operator {_text(entry.CustomCode())!r}"
-    options = {}
-    if table := _OPTION_TABLES.get(code):
-        stored = operator.BuiltinOptions()
-        reader = getattr(tflite, table).GetRootAs(_empty_table())
-        if stored and operator.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, table):
-            reader.Init(stored.Bytes, stored.Pos)
-        accessors = (n for n, member in vars(type(reader)).items() if inspect.isfunction(member))
-        options = {name: getattr(reader, name)() for name in accessors if name != "Init"}
+    table = _OPTION_TABLES.get(code)
+    stored = _names(tflite.BuiltinOptions).get(operator.BuiltinOptionsType())
+    options, changed = _read_options(table, None), []
+    if code in _OPTION_TABLES and stored != "NONE" and operator.BuiltinOptions():
+        found = _read_options(stored, operator.BuiltinOptions())
+        usual = _read_options(stored, None)
+        changed = [name for name, value in found.items() if value != usual.get(name)]
+        if stored == table:
+            options = found
+        else:
+            changed = (
+                [f"{stored}.{name}" for name in changed] if stored else ["of an unknown table"]
+            )
     if (fused := options.get("FusedActivationFunction")) is not None:
         name = _names(tflite.ActivationFunctionType).get(fused, str(fused))
         options["FusedActivationFunction"] = Activation.__members__.get(name, name)
     inputs, outputs = _read_integers(operator, "Inputs"), _read_integers(operator, "Outputs")
-    return FileOperator(code, inputs, outputs, options)
+    return FileOperator(code, inputs, outputs, options, tuple(changed))
+
+
+def _read_options(table: str | None, stored: Any) -> dict[str, Any]:
+    """A table's fields, by default the schema's defaults. Those of a newer schema go by number."""
+    if table is None:
+        return {}
+    reader = getattr(tflite, table).GetRootAs(_empty_table())
+    if stored:
+        reader.Init(stored.Bytes, stored.Pos)
+    names, slots = _fields(table)
+    options = {
+        name: _read_integers(reader, name)
+        if hasattr(reader, f"{name}Length")
+        else getattr(reader, name)()
+        for name in names
+    }
+    for slot in range(slots, slots + _NEWER_SLOTS if stored else 0):
+        if stored.Offset(4 + 2 * slot):
+            options[f"field {slot} of {table}"] = True
+    return options
+
+
+@cache
+def _fields(table: str) -> tuple[list[str], int]:
+    """Their names, and the slots that they and any retired ones take."""
+    out = flatbuffers.Builder()
+    getattr(tflite, f"{table}Start")(out)
+    names = [name for name in vars(getattr(tflite, table)) if hasattr(tflite, f"{table}Add{name}")]
+    return names, len(out.current_vtable)
 
 
 @cache
@@ -317,13 +335,17 @@ def _write_operator(out: Any, operator: FileOperator, code_index: int) -> int:
         "Inputs": _integers(out, operator.inputs),
         "Outputs": _integers(out, operator.outputs),
     }
-    if table := _OPTION_TABLES.get(operator.code):
-        options = {
-            name: getattr(tflite.ActivationFunctionType, value.name)
-            if isinstance(value, Activation)
-            else value
-            for name, value in operator.options.items()
-        }
+    table = _OPTION_TABLES.get(operator.code)
+    if unknown := operator.options.keys() - set(_fields(table)[0] if table else ()):
+        raise ValueError(f"{operator.code} has no options {sorted(unknown)} in its table, {table}")
+    if table and operator.options:
+        options = {name: _option(out, value) for name, value in operator.options.items()}
         fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, table)
         fields["BuiltinOptions"] = _table(out, table, **options)
     return _table(out, "Operator", OpcodeIndex=code_index, **fields)
+
+
+def _option(out: Any, value: object) -> object:
+    if isinstance(value, Activation):
+        return getattr(tflite.ActivationFunctionType, value.name)
+    return _integers(out, value) if isinstance(value, tuple) else value

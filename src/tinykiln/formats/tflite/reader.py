@@ -19,7 +19,6 @@ from tinykiln.ir import (
     Array,
     Graph,
     Grid,
-    GridRule,
     Node,
     Op,
     Port,
@@ -30,12 +29,7 @@ from tinykiln.ir import (
 )
 from tinykiln.passes import optimize
 
-_READERS = {code: operator for operator in ops.OPERATORS for code in operator.tflite}
-_KEEP_THE_SIZE = {"DEQUANTIZE"} | {
-    code
-    for code, operator in _READERS.items()
-    if issubclass(operator, ops.Reshape | ops.Lookup | ops.Softmax | ops.LogSoftmax)
-}
+_READERS = {code.name: operator for operator in ops.OPERATORS for code in operator.tflite}
 
 
 def read_tflite(path: Path) -> Graph:
@@ -173,7 +167,8 @@ class _Reader:
     def _read_operator(self, operator: FileOperator) -> None:
         node = _Node(self, operator)
         source, result = operator.inputs[:1], operator.outputs[:1]
-        if operator.code in _KEEP_THE_SIZE:
+        reader = _READERS.get("QUANTIZE" if operator.code == "DEQUANTIZE" else operator.code)
+        if reader and reader.keeps_size:
             self.stored[result[0]] = tensors.sized_as(
                 self.stored[source[0]], self.stored[result[0]]
             )
@@ -186,10 +181,10 @@ class _Reader:
             self.stored[result[0]] = constant
         elif operator.code in ("QUANTIZE", "DEQUANTIZE") and node.input(0).grid == node.output.grid:
             self.values[result[0]] = node.operand(0)
-        elif operator.code == "DEQUANTIZE":
-            ops.Requantize.from_tflite(node)
-        elif operator.code in _READERS:
-            _READERS[operator.code].from_tflite(node)
+        elif reader:
+            reader.from_tflite(node)
+            if node.unread:
+                raise ValueError(f"the options {sorted(node.unread)} are not supported")
         else:
             raise ValueError("this operator is not supported")
 
@@ -207,7 +202,7 @@ class _Reader:
         shape = op.shape(*(self.tensors[operand].shape for operand in operands))
         check_elements(f"The output of {name!r}", shape)
         output = self.add(name, Tensor(shape, grid))
-        self.nodes.append(Node(output, op, tuple(operands), output))
+        self.nodes.append(Node(output, op, tuple(operands), (output,)))
         return output
 
     def reshaped(self, name: str, shape: Shape) -> str:
@@ -245,6 +240,7 @@ class _Node:
         self._reader, self._operator = reader, operator
         self.code = operator.code
         self.input_count, self.output_count = len(operator.inputs), len(operator.outputs)
+        self.unread = set(operator.changed_options)
 
     @property
     def output(self) -> Tensor:
@@ -263,7 +259,11 @@ class _Node:
         return activation
 
     def option(self, name: str) -> Any:
+        self.without_effect(name)
         return self._operator.options[name]
+
+    def without_effect(self, *names: str) -> None:
+        self.unread.difference_update(names)
 
     def _index(self, index: int) -> int:
         if index >= self.input_count or self._operator.inputs[index] == -1:
@@ -304,7 +304,7 @@ class _Node:
     def emit(self, op: Op, *operands: str, output: int = 0) -> None:
         reader, index = self._reader, self._operator.outputs[output]
         stated = reader.tensor(index)
-        if op.output_grid is GridRule.SAME_AS_INPUT:
+        if op.shares_grid:
             operands = tuple(reader.regridded(operand, stated.grid) for operand in operands)
         name = reader.apply(reader.stored[index].name, op, operands, stated.grid)
         shape = reader.tensors[name].shape

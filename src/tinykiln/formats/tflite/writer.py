@@ -15,6 +15,7 @@ from tinykiln.ops import Reshape
 
 def write_tflite(graph: Graph) -> bytes:
     """Ports keep their names, in the signature too, and every other tensor takes its layer's."""
+    graph.require_stateless("The TFLite export")
     out = _Writer()
     indices = {}
     for port in graph.inputs:
@@ -25,8 +26,10 @@ def write_tflite(graph: Graph) -> bytes:
         for name, tensor in zip(node.inputs, site.inputs, strict=True):
             if name not in indices:
                 indices[name] = out.tensor(tensor)
-        indices[node.output] = node.op.to_tflite(out, site, *(indices[x] for x in node.inputs))
-        out.rename(indices[node.output], node.name)
+        results = node.op.all_to_tflite(out, site, *(indices[x] for x in node.inputs))
+        indices |= zip(node.outputs, results, strict=True)
+        for position, index in enumerate(results):
+            out.rename(index, f"{node.name}/{position}" if position else node.name)
     ports = [indices[port.tensor] for port in graph.inputs]
     for port in graph.outputs:
         index = indices[port.tensor]
@@ -98,4 +101,4 @@ class _Writer:
     def apply(self, op: Op, *inputs: int) -> int:
         operands = tuple(self._described[index] for index in inputs)
         output = Tensor(op.shape(*(x.shape for x in operands)), operands[0].grid)
-        return op.to_tflite(self, Site(operands, output), *inputs)
+        return op.to_tflite(self, Site(operands, (output,)), *inputs)

@@ -21,7 +21,7 @@ MIN_UNROLLED_MACS = 8192
 def dense_kernel(op: ops.Dense, site: Site, optimize: Optimize) -> Kernel | None:
     """A pointwise convolution over the rows."""
     x, y = (replace(tensor, shape=as_one_row(tensor)) for tensor in (site.input, site.output))
-    return _kernel(op, Site((x,), y), POINTWISE, 1, optimize)
+    return _kernel(op, Site((x,), (y,)), POINTWISE, 1, optimize)
 
 
 def convolution_kernel(
