@@ -1,4 +1,4 @@
-"""`prepare` at ten times the rows: its time, and the peak memory of the flow's process."""
+"""`prepare` at ten times the rows: its time and peak memory, the steps' processes included."""
 
 import os
 import tempfile
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.harness import own_server
 from benchmarks.peak_memory import measure
 from tinykiln import Pipeline
 
@@ -49,28 +50,23 @@ def run(config: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as home:
-        os.environ.update(PREFECT_HOME=home, PREFECT_LOGGING_LEVEL="ERROR")
-        from tinykiln.runtime.server import local_server
-
-        # A server that is already up, so that starting one does not flatter the ratios.
-        with local_server(0) as server:
-            os.environ["PREFECT_API_URL"] = server.url
-            for write, rows in CASES.items():
-                costs = []
-                for count in (rows, 10 * rows):
-                    with tempfile.TemporaryDirectory() as name:
-                        os.environ["TINYKILN_HOME"] = f"{name}/home"
-                        config = write(Path(name), count, np.random.default_rng(0))
-                        config["out"] = Path(name, "out")
-                        costs.append(measure(run, config, imports=("tinykiln.flows.prepare",)))
-                    print(f"{write.__name__:11}{count:10,} rows  {costs[-1]}", flush=True)
-                small, large = costs
-                print(
-                    f"{'':28}{large.seconds / small.seconds:6.1f}x   "
-                    f"{large.cpu_seconds / small.cpu_seconds:6.1f}x       "
-                    f"{large.megabytes / small.megabytes:5.2f}x"
-                )
+    os.environ["PREFECT_LOGGING_LEVEL"] = "ERROR"
+    with own_server():  # Already up, so that starting one does not flatter the ratios.
+        for write, rows in CASES.items():
+            costs = []
+            for count in (rows, 10 * rows):
+                with tempfile.TemporaryDirectory() as name:
+                    os.environ["TINYKILN_HOME"] = f"{name}/home"
+                    config = write(Path(name), count, np.random.default_rng(0))
+                    config["out"] = Path(name, "out")
+                    costs.append(measure(run, config, imports=("tinykiln.flows.prepare",)))
+                print(f"{write.__name__:11}{count:10,} rows  {costs[-1]}", flush=True)
+            small, large = costs
+            print(
+                f"{'':28}{large.seconds / small.seconds:6.1f}x   "
+                f"{large.cpu_seconds / small.cpu_seconds:6.1f}x       "
+                f"{large.megabytes / small.megabytes:5.2f}x"
+            )
 
 
 if __name__ == "__main__":

@@ -6,11 +6,8 @@ sample photographs and have no labels, so the int8 model is judged against the f
 
 import json
 import os
-import resource
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +18,7 @@ from safetensors.torch import load_file
 from sklearn.datasets import load_sample_images
 from torch import nn
 
+from benchmarks.peak_memory import measure_command
 from tinykiln.formats.torch import export_onnx
 from tinykiln.ir import Array
 
@@ -103,16 +101,11 @@ def main() -> None:
             *("--data", "train.npz", "--test-data", "test.npz", "--target", "host"),
             *("--set", "preprocess=[{step: scale, divisor: 255}]"),
         ]
-        start = time.perf_counter()
-        home = {"TINYKILN_HOME": str(folder / "home")}
-        subprocess.run(command, cwd=folder, env=os.environ | home, check=True)
-        seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+        os.environ["TINYKILN_HOME"] = str(folder / "home")
+        cost = measure_command(command, cwd=folder)
         for stage in json.loads((folder / "bundle" / "run.json").read_text())["stages"]:
             print(f"{stage['name']:40}{stage['seconds']:8.1f} s")
-        print(
-            f"In all {seconds:.0f} s and {usage.ru_utime + usage.ru_stime:.0f} CPU s; "
-            f"the largest process took {usage.ru_maxrss * 1024 / 1e6:,.0f} MB"
-        )
+        print(f"In all {cost}")
 
 
 if __name__ == "__main__":
