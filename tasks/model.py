@@ -38,6 +38,8 @@ def import_model(
 @cached_task
 def quantize_model(model: Artifact, calibration: Artifact, spec: QuantizationSpec) -> Artifact:
     """Make a float model fully int8."""
+    import torch  # noqa: F401  (named here, it is loaded once for the steps that follow too)
+
     from tinykiln.data.batches import calibration_batches
     from tinykiln.quantize import quantize
 

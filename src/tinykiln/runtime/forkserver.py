@@ -28,6 +28,9 @@ _POLL_SECONDS = 0.05
 _START = (
     f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(int(sys.argv[1]))"
 )
+# The limits to which glibc raises itself in a long-lived process. Starting low, each child would
+# hand every batch's arrays back to the kernel, and take three times the page faults.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 
 class Work(Protocol):
@@ -132,7 +135,9 @@ class _Server:
         with theirs:
             command = [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)]
             # Its children stay in its process group, which ends when this process does.
-            process = child_process(command, pass_fds=[theirs.fileno()])
+            process = child_process(
+                command, pass_fds=[theirs.fileno()], env=_ALLOCATOR | os.environ
+            )
             return self._resources.enter_context(process), ours
 
     def close(self) -> None:
