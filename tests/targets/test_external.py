@@ -1,5 +1,8 @@
 import json
+import re
 import sys
+from pathlib import Path
+from typing import get_args
 
 import pytest
 import tflite
@@ -9,9 +12,10 @@ from tests.requirements import need_module
 from tests.targets.models import classifier
 from tinykiln import targets
 from tinykiln.base.errors import InputError, TransientError
-from tinykiln.config.targets import ExternalCompilerSpec, TiSpec
+from tinykiln.config.targets import ExternalCompilerSpec, TiDevice, TiSpec
 from tinykiln.formats.tflite import write_tflite
 from tinykiln.targets import ti
+from tinykiln.targets.ti_devices import DEVICES
 
 
 @pytest.fixture
@@ -95,6 +99,13 @@ def test_incomplete_settings_are_refused(settings):
         ("forecasting", {"quantization": 0}, "soft false false"),
         ("forecasting", {"quantization": 1}, "soft true false"),
         ("anomaly", {"quantization": 2}, "hard true false"),
+        ("forecasting", {"quantization": 2}, "soft true false"),
+        ("forecasting", {"quantization": 2, "target": "c, ti-npu type=hard"}, "hard true false"),
+        ("classification", {"quantization": 2, "device": "AM13E2"}, "hard true true"),
+        ("regression", {"quantization": 2, "device": "AM13E2"}, "soft false false"),
+        ("anomaly", {"quantization": 2, "device": "AM13E2"}, "soft true false"),
+        ("forecasting", {"quantization": 2, "device": "MSPM33C34"}, "soft true false"),
+        ("classification", {"quantization": 1, "device": "CC2755"}, "m33cde true true"),
         ("anomaly", {"skip_normalize": False}, "soft false false"),
         ("classification", {"target": "c,ti-npu"}, "soft true true"),
         ("anomaly", {"target": "c, ti-npu type=hard"}, "soft true false"),
@@ -111,6 +122,19 @@ def test_other_ti_options_and_targets_pass_through():
     assert ti.target_string(spec, "classification") == (
         "c -mcpu=x, ti-npu type=soft opt_for_space=true output_int=true skip_normalize=true"
     )
+
+
+@pytest.mark.parametrize("settings", [{"device": "AM263P"}, {"device": "F28P55", "target": "c"}])
+def test_plain_c_takes_and_gives_floats(settings):
+    spec = TiSpec.model_validate(settings)
+    assert ti.target_string(spec, "classification") == "c"
+    assert ti.flags(spec, "classification") == {"skip_normalize": False, "output_int": False}
+
+
+def test_every_ti_device_is_known_and_documented():
+    manual = (Path(__file__).parents[2] / "docs/targets.md").read_text()
+    documented = re.findall(r"\b(?:am|cc|f2|mspm)\w+\d\w*", manual.partition("### TI")[2].lower())
+    assert set(get_args(TiDevice)) == set(DEVICES) == set(documented)
 
 
 RECORD_TI_ARGUMENTS = """
@@ -134,6 +158,8 @@ folder.mkdir()
     [
         ("MSPM0G5187", "cortex-m0plus", "-march=thumbv6m", True),
         ("F28P55", "c28", "/include", False),
+        ("F28P65", "c28", "--float_support=fpu64", False),
+        ("F29H85", "c29", "-ffast-math", False),
     ],
 )
 def test_the_ti_preset_passes_tis_arguments(device, core, option, keep, models, tmp_path):

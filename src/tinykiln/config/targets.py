@@ -144,7 +144,13 @@ class TargetSpec(Section):
         return self
 
 
-TiDevice = Literal["mspm0g3507", "mspm0g5187", "mspm33c32", "am13e2", "am263", "f28003", "f28p55"]
+TiDevice = Literal[
+    "am13e2", "am261", "am263", "am263p",
+    "cc1312", "cc1314", "cc1352", "cc1354", "cc2745", "cc2755", "cc35x1",
+    "f280013", "f280015", "f28002x", "f28003", "f28004", "f2807x", "f2837", "f2837xs", "f2838x",
+    "f28e12", "f28p55", "f28p551x", "f28p65", "f29h85", "f29p32", "f29p58",
+    "mspm0g3507", "mspm0g3519", "mspm0g5187", "mspm33c32", "mspm33c34",
+]  # fmt: skip
 
 
 class TiSpec(Section):
@@ -163,7 +169,7 @@ class TiSpec(Section):
     target: str | None = None
     """A whole TVM target string, in place of the device's."""
     cross_compiler: Word | None = None
-    """The name or path of TI's C compiler. Defaults to tiarmclang, or to cl2000 for C28."""
+    """The name or path of TI's C compiler. Defaults to tiarmclang, cl2000 (C28) or c29clang."""
     keep_libc_files: bool = False
     """Keep the generated lib*.c files beside mod.a."""
 
