@@ -9,6 +9,7 @@ from prefect.futures import PrefectFuture
 from tinykiln.base.errors import CheckError, InputError
 from tinykiln.base.filenames import PAGE_FILE, REPORT_FILE, TRANSFORM_FILE
 from tinykiln.base.notices import warn
+from tinykiln.config.golden import GoldenSpec
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.flows.golden import GoldenSteps, submit_golden_steps
 from tinykiln.flows.prepare import DataSteps, Pending, submit_data_steps
@@ -16,7 +17,7 @@ from tinykiln.preflight import DEFAULT_OUT, check_buildable, host_of
 from tinykiln.runtime.display import publish_markdown
 from tinykiln.runtime.running import Result, pipeline_flow, publish, publish_failure
 from tinykiln.store import Artifact, Source
-from tinykiln.tasks import compilation, data, evaluation, model, report
+from tinykiln.tasks import compilation, data, evaluation, model, report, suitability
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,9 @@ def submit_model_steps(
         )
     final: Pending = imported
     if quantizes:
-        final = model.quantize_model.submit(imported, calibration, pipeline.quantization)
+        checked = _submit_check(pipeline, imported, calibration, prepared)
+        after: Pending = {"wait_for": [checked]}
+        final = model.quantize_model.submit(imported, calibration, pipeline.quantization, **after)
     overflow: Pending = model.check_overflow.submit(final) if wants_int8 else None
     exported = model.export_model.submit(final) if wants_int8 else None
     shipped = final
@@ -169,6 +172,19 @@ def submit_model_steps(
     )
     return ModelSteps(
         imported, prepared, calibration, exported, golden, compiled, reported, sources
+    )
+
+
+def _submit_check(
+    pipeline: Pipeline, imported: Artifact, calibration: Pending, prepared: DataSteps | None
+) -> PrefectFuture[Artifact]:
+    golden = GoldenSpec(samples=pipeline.golden.samples, formats=pipeline.golden.formats)
+    normal = pipeline.data.normal if pipeline.data else None
+    raw: Pending = ()
+    if pipeline.raw_input and prepared:
+        raw = (pipeline.targets, prepared.dataset, prepared.transform)
+    return suitability.check_settings.submit(
+        imported, calibration, golden, pipeline.task, normal, *raw
     )
 
 

@@ -1,11 +1,16 @@
 """From a graph to a verified library for each target."""
 
+from typing import TYPE_CHECKING
+
 from tinykiln.base.filenames import FACTS_FILE, TRANSFORM_FILE
 from tinykiln.config.base import Task
 from tinykiln.config.targets import ExternalCompilerSpec, TargetSpec
 from tinykiln.runtime.caching import cached_task
 from tinykiln.store import Artifact, current_store
 from tinykiln.tasks.model import anomaly_of, graph_of, inputs_of
+
+if TYPE_CHECKING:
+    from tinykiln.codegen import RawInput
 
 LIBRARY_FOLDER = "library"
 LAYOUT_FILE = "layout.json"
@@ -24,16 +29,9 @@ def compile_model(
     With a dataset and its transform, the preprocessing is compiled in too.
     """
     from tinykiln.codegen import generate
-    from tinykiln.data.facts import DatasetFacts
-    from tinykiln.preprocess import load_transform
     from tinykiln.targets import build_library, core_of
-    from tinykiln.targets.raw_input import raw_inputs
 
-    raw = None
-    if dataset and transform:
-        source = DatasetFacts.model_validate(dataset.read_json(FACTS_FILE)).source_inputs
-        fitted = load_transform(transform / TRANSFORM_FILE)
-        raw = raw_inputs(fitted, source, inputs_of(model), target)
+    raw = raw_inputs_of(model, dataset, transform, target) if dataset and transform else None
     isa = core_of(target).isa
     program = generate(graph_of(model), name, isa, target.optimize, raw, anomaly_of(model))
     with current_store().create() as draft:
@@ -76,3 +74,14 @@ def run_external_compiler(
     with current_store().create() as draft:
         compile_external(spec, models, task, draft.path)
     return draft.artifact
+
+
+def raw_inputs_of(
+    model: Artifact, dataset: Artifact, transform: Artifact, target: TargetSpec
+) -> "list[RawInput]":
+    from tinykiln.data.facts import DatasetFacts
+    from tinykiln.preprocess import load_transform
+    from tinykiln.targets.raw_input import raw_inputs
+
+    source = DatasetFacts.model_validate(dataset.read_json(FACTS_FILE)).source_inputs
+    return raw_inputs(load_transform(transform / TRANSFORM_FILE), source, inputs_of(model), target)

@@ -13,7 +13,7 @@ from tinykiln.config.targets import TargetSpec
 from tinykiln.formats import model_files
 from tinykiln.output import check_replaceable
 from tinykiln.targets import check_tools, core_of
-from tinykiln.targets.external import check_external
+from tinykiln.targets.external import check_external, check_has_model
 
 DEFAULT_OUT = {"prepare": "prepared", "build": "bundle", "golden": "golden", "sweep": "sweep"}
 HOST = TargetSpec(name="host")
@@ -86,6 +86,8 @@ def check_buildable(pipeline: Pipeline) -> list[Path]:
         check_tools(target)
     for compiler in pipeline.external_compilers:
         check_external(compiler)
+        if pipeline.quantization.mode == "float":
+            check_has_model(compiler, ())
     return files
 
 

@@ -36,7 +36,7 @@ def test_the_page_stands_alone_and_shows_the_reports_figures(
         assert requested == [address]
         assert page.title() == "model: passed"
         assert page.locator("img, script").count() == 0
-        assert page.locator("section").first.inner_text().startswith("Passed.")
+        assert page.locator("section").first.inner_text().startswith(report["verdict"])
         assert f"{report['targets'][0]['instructions']:,}" in page.inner_text("#resources")
         assert MARKUP in page.inner_text("#layers")
         hits = page.locator(".confusion").last.locator(".hit").all_inner_texts()

@@ -6,6 +6,14 @@ from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import warn
 
 
+def named_class(names: Sequence[str], given: str) -> int:
+    folded = [name.casefold() for name in names]
+    if given.strip().casefold() not in folded:
+        has = f"the classes are {listing(names)}" if names else "the data has no labels"
+        raise InputError(f'data.normal is "{given}", but {has}. Correct it, or data.label.')
+    return names.index(given) if given in names else folded.index(given.strip().casefold())
+
+
 def find_normal_class(
     names: Sequence[str],
     given: str | None,
@@ -13,12 +21,9 @@ def find_normal_class(
     mean_scores: Mapping[int, float],
 ) -> int:
     """`mean_scores` holds the model's score of each class, unless that hangs on the choice."""
-    folded = [name.casefold() for name in names]
     if given is not None:
-        if given.strip().casefold() not in folded:
-            has = f"the classes are {listing(names)}" if names else "the data has no labels"
-            raise InputError(f'data.normal is "{given}", but {has}. Correct it, or data.label.')
-        return names.index(given) if given in names else folded.index(given.strip().casefold())
+        return named_class(names, given)
+    folded = [name.casefold() for name in names]
     if "normal" in folded:
         return folded.index("normal")
     trained = [number for number, count in enumerate(training_counts) if count]

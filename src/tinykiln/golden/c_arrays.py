@@ -12,8 +12,8 @@ CHECKSUM_HEADER = C_FOLDER / "tinykiln_checksum.h"
 MAX_VALUES = 1 << 25
 
 
-def check_count(format_name: str, batches: Sequence[Array]) -> None:
-    if (count := sum(batch.size for batch in batches)) > MAX_VALUES:
+def check_count(format_name: str, count: int) -> None:
+    if count > MAX_VALUES:
         raise InputError(
             f'The golden format "{format_name}" would print {count:,} values as C, and the limit '
             f"is {MAX_VALUES:,}. Lower `golden.samples`, or remove it from `golden.formats`."

@@ -29,8 +29,13 @@ class _CArray:
         return f"{c_arrays.c_type(self.values)} {self.name}{sizes}"
 
 
+def check_c(inputs: list[int], outputs: list[int]) -> None:
+    """Takes each port's count of values, over all vectors."""
+    c_arrays.check_count("c", sum(inputs) + sum(outputs))
+
+
 def write_c(vectors: Vectors, context: FormatContext, folder: Path) -> None:
-    c_arrays.check_count("c", [*vectors.inputs, *vectors.outputs])
+    check_c([x.size for x in vectors.inputs], [y.size for y in vectors.outputs])
     arrays = list(_arrays(vectors, context.name))
     values = {
         "name": context.name,

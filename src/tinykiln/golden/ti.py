@@ -13,16 +13,22 @@ from tinykiln.golden.vectors import Vectors
 from tinykiln.ir import Array
 
 
-def write_ti(vectors: Vectors, context: FormatContext, folder: Path) -> None:
-    """No feature extraction is switched on, so the raw input is the model's input."""
-    if len(vectors.inputs) > 1 or len(vectors.outputs) > 1:
+def check_ti(inputs: list[int], outputs: list[int]) -> None:
+    """Takes each port's count of values, over all vectors."""
+    if len(inputs) > 1 or len(outputs) > 1:
+        or_keep = ", or keep one output with `outputs`" if len(inputs) == 1 else ""
         raise InputError(
             f"The ti golden format holds one input and one output, and the model has "
-            f"{len(vectors.inputs)} and {len(vectors.outputs)}. Remove it from `golden.formats`."
+            f"{len(inputs)} and {len(outputs)}. Remove it from `golden.formats`{or_keep}."
         )
+    c_arrays.check_count("ti", 2 * inputs[0] + outputs[0])
+
+
+def write_ti(vectors: Vectors, context: FormatContext, folder: Path) -> None:
+    """No feature extraction is switched on, so the raw input is the model's input."""
+    check_ti([x.size for x in vectors.inputs], [y.size for y in vectors.outputs])
     (inputs,) = vectors.source_inputs or vectors.inputs
     (outputs,) = vectors.outputs
-    c_arrays.check_count("ti", [inputs, inputs, outputs])
     flags = dict(context.ti_flags)
     flags["output_int"] = flags.get("output_int", True) and outputs.dtype == np.int8
     if not flags["output_int"]:

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tinykiln.base.errors import InputError
-from tinykiln.config.golden import GoldenFormat
-from tinykiln.golden.c_format import write_c
+from tinykiln.config.golden import GoldenFormat, GoldenSpec
+from tinykiln.golden.c_format import check_c, write_c
 from tinykiln.golden.context import FormatContext
 from tinykiln.golden.one import write_nnpackage, write_one
 from tinykiln.golden.onnx_format import write_onnx
 from tinykiln.golden.raw_formats import write_mlperf, write_nxp
-from tinykiln.golden.ti import write_ti
-from tinykiln.golden.vectors import Vectors, write_npz
+from tinykiln.golden.ti import check_ti, write_ti
+from tinykiln.golden.vectors import Vectors, check_size, write_npz
+from tinykiln.ir import Graph
 
 
 def _write_npz(vectors: Vectors, context: FormatContext, folder: Path) -> None:
@@ -30,6 +31,19 @@ _WRITERS: dict[GoldenFormat, Callable[[Vectors, FormatContext, Path], None]] = {
     "mlperf": write_mlperf,
     "npz": _write_npz,
 }
+
+
+def check_formats(spec: GoldenSpec, graph: Graph) -> None:
+    """Raise what making and writing this model's vectors would."""
+    inputs, outputs = (
+        [spec.samples * graph.tensors[port.tensor].size for port in ports]
+        for ports in (graph.inputs, graph.outputs)
+    )
+    check_size(spec.samples, 4 * sum(inputs) // spec.samples)
+    if "c" in spec.formats:
+        check_c(inputs, outputs)
+    if "ti" in spec.formats:
+        check_ti(inputs, outputs)
 
 
 def write_format(

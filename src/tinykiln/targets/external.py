@@ -5,13 +5,13 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import metadata
 from pathlib import Path
 
 from tinykiln.base.errors import InputError, TransientError
 from tinykiln.base.tools import run_tool
-from tinykiln.config.targets import ExternalCompilerSpec
+from tinykiln.config.targets import PLACEHOLDER, ExternalCompilerSpec
 from tinykiln.targets import ti
 from tinykiln.targets.commands import TRY_AGAIN_STATUS, fill, find_program, named_file_digests, tail
 
@@ -37,6 +37,19 @@ def check_external(spec: ExternalCompilerSpec) -> None:
         raise InputError(f"{_title(spec)}: there is no model {spec.model}. Correct its `model`.")
 
 
+def check_has_model(spec: ExternalCompilerSpec, exported: Collection[str]) -> None:
+    """`exported` names the kinds of int8 file that the build has."""
+    words = (*(spec.command or ()), *spec.arguments)
+    needed = {kind for word in words for kind in PLACEHOLDER.findall(word)} & {"tflite", "onnx"}
+    if spec.preset_name and not spec.model:
+        needed.add("onnx" if spec.ti else "tflite")
+    if missing := needed - set(exported):
+        raise InputError(
+            f"{_title(spec)} needs the int8 {min(missing)} file, which a float build does "
+            "not have. Set `quantization.mode: int8`, or name a file in its `model`."
+        )
+
+
 def external_fingerprint(spec: ExternalCompilerSpec) -> str:
     """Changes with the compiler, and with any file that its arguments name by path."""
     words = [*spec.arguments]
@@ -57,6 +70,7 @@ def compile_external(
     `models` holds the exported files that there are, under "tflite" and "onnx".
     """
     check_external(spec)
+    check_has_model(spec, models)
     with tempfile.TemporaryDirectory(prefix="tinykiln-") as scratch:
         work = Path(scratch).resolve()
         (work / _OUT).mkdir()
@@ -67,13 +81,7 @@ def compile_external(
         if spec.model:
             files["model"] = f"given{spec.model.suffix}"
             shutil.copyfile(spec.model, work / files["model"])
-        try:
-            command = _command(spec, files, task, work)
-        except KeyError as missing:
-            raise InputError(
-                f"{_title(spec)} needs the int8 {missing.args[0]} file, which a float build does "
-                "not have. Set `quantization.mode: int8`, or name a file in its `model`."
-            ) from None
+        command = _command(spec, files, task, work)
         done = run_tool(command, cwd=work, timeout_seconds=spec.timeout_seconds)
         if done.returncode == TRY_AGAIN_STATUS:
             raise TransientError(f"{_title(spec)} is not ready.{tail(done.stdout)}")

@@ -1,0 +1,40 @@
+"""Refusing, before the slow steps, the settings that this model and data cannot satisfy."""
+
+from collections.abc import Sequence
+
+from tinykiln.base.filenames import FACTS_FILE
+from tinykiln.config.base import Task
+from tinykiln.config.golden import GoldenSpec
+from tinykiln.config.targets import TargetSpec
+from tinykiln.runtime.caching import cached_task
+from tinykiln.store import Artifact, current_store
+from tinykiln.tasks.compilation import raw_inputs_of
+from tinykiln.tasks.model import graph_of
+
+
+@cached_task
+def check_settings(
+    model: Artifact,
+    calibration: Artifact,
+    golden: GoldenSpec,
+    task: Task = "classification",
+    normal: str | None = None,
+    raw_targets: Sequence[TargetSpec] = (),
+    dataset: Artifact | None = None,
+    transform: Artifact | None = None,
+) -> Artifact:
+    """Raise what later steps would. `raw_targets` are to get the transform compiled in."""
+    from tinykiln.evaluate import AnomalyScore
+    from tinykiln.evaluate.normal_class import named_class
+    from tinykiln.golden.writers import check_formats
+
+    graph = graph_of(model)
+    check_formats(golden, graph)
+    if task == "anomaly":
+        AnomalyScore.of_graph(graph)
+    if normal is not None:
+        named_class(calibration.read_json(FACTS_FILE).get("class_names", ()), normal)
+    if dataset and transform:
+        for target in raw_targets:
+            raw_inputs_of(model, dataset, transform, target)
+    return current_store().put_json(FACTS_FILE, {})
