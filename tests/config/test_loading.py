@@ -54,8 +54,8 @@ def test_paths_start_at_the_file_or_at_home(load, tmp_path):
 
 
 def test_words_that_yaml_1_1_would_change_stay_text(load):
-    pipeline = load("data: {path: d.csv, classes: [no, yes, on, 010, NA, 12:30]}")
-    assert pipeline.data.classes == ("no", "yes", "on", "010", "NA", "12:30")
+    pipeline = load("data: {path: d.csv, classes: [no, yes, on, 010, NA, 12:30, 2026-01-01]}")
+    assert pipeline.data.classes == ("no", "yes", "on", "010", "NA", "12:30", "2026-01-01")
 
 
 def test_anchors_and_merges_work(load):
@@ -66,6 +66,11 @@ def test_anchors_and_merges_work(load):
     ]
 
 
+def test_an_override_changes_one_place_of_an_alias(load):
+    text = "preprocess: [&a {step: scale, divisor: 2}, *a]"
+    assert [step.divisor for step in load(text, ["preprocess.1.divisor=3"]).preprocess] == [2, 3]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -73,6 +78,8 @@ def test_anchors_and_merges_work(load):
         ("calibration:\n  sample: 3", r'line 2: calibration.sample: .*"samples"'),
         ("preprocess:\n- step: scale\n  divisor: 2\n  divsor: 2", r'line 4: .*"divisor"'),
         ("seed: 1\nname: a\nseed: 2", 'line 3: the key "seed" is already set on line 1'),
+        ("<<: {name: a}\nseed: 1\nseed: 2", 'line 3: the key "seed" is already set'),
+        ("<<: {seed: 1}\nseed: many", "line 2: seed"),
         ("\ntargets: [cortex-m5]", r"line 2: targets.0: unknown target"),
         ("preprocess: [{step: whiten}]", r'"whiten" is not known.*zca'),
         ("calibration: {samples: many}", "calibration.samples: should be a valid integer"),

@@ -1,12 +1,18 @@
 """YAML as people type it, read in bounded time and memory, with the line of every key."""
 
 import codecs
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import warn
@@ -17,9 +23,8 @@ MAX_CONFIG_DEPTH = 32
 
 KeyPath = tuple[str | int, ...]
 
-# Narrower than YAML 1.1, where `no` is false, `010` is 8 and `1e-3` is text.
-_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,40})")
-_HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,32}")
+# Narrower than YAML, where a class called `010` is a number and one called `2026-01-01` a date.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,40})|0x[0-9a-fA-F]{1,32}")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
@@ -56,19 +61,27 @@ def read_document(path: Path) -> Document:
 
 def parse_document(text: str, source: str, plain: type[str] = str) -> Document:
     """Parse `text`, called `source` in errors. Its strings get the type `plain`."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False
     try:
-        _check_depth(text, source)
-        root = yaml.compose(text, Loader=yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
+        _check_size(text, source)
+        if (root := yaml.compose(text)) is None:
+            return Document()
+        # Aliases repeat, so the values are counted before any is built.
+        places = list(itertools.islice(_places(root, source), MAX_CONFIG_VALUES + 1))
+        if len(places) > MAX_CONFIG_VALUES:
+            raise _too_large(source)
+        constructor = _Constructor(loader=yaml)
+        constructor.plain = plain
+        return Document(constructor.construct_object(root), dict(reversed(places)))
+    except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = _advice(text, error.problem or "")
         raise InputError(f"{source}{line}: not valid YAML ({error.problem}). {advice}") from None
-    except yaml.YAMLError:
+    except (YAMLError, AssertionError):  # The latter is for an unknown %YAML version.
         raise InputError(
             f"{source} is not a YAML text file. Give a model with --model, a dataset with --data."
         ) from None
-    builder = _Builder(source, plain)
-    return Document(None if root is None else builder.build(root, ()), builder.origins)
 
 
 def _advice(text: str, problem: str) -> str:
@@ -94,12 +107,11 @@ def _decode(raw: bytes, path: Path) -> str:
         return raw.decode("cp1252", errors="replace")
 
 
-def _check_depth(text: str, source: str) -> None:
-    """PyYAML composes by recursion, so nesting is bounded before it starts."""
+def _check_size(text: str, source: str) -> None:
+    """Composing recurses, and is slow, so it starts only on a text within the limits."""
     depth = 0
-    for count, event in enumerate(yaml.parse(text, Loader=yaml.BaseLoader)):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+    for count, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
+        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
         if depth > MAX_CONFIG_DEPTH or count > MAX_CONFIG_VALUES:
             raise _too_large(source)
 
@@ -111,62 +123,61 @@ def _too_large(source: str) -> InputError:
     )
 
 
-@dataclass
-class _Builder:
-    source: str
+def _places(
+    node: Node, source: str, keys: KeyPath = (), depth: int = 0, at: Node | None = None
+) -> Iterator[tuple[KeyPath, str]]:
+    """Each value's keys and where they are written. Of two for one key, the first holds."""
+    if depth > MAX_CONFIG_DEPTH:
+        raise _too_large(source)
+    yield keys, _where(at or node, source)
+    if isinstance(node, SequenceNode):
+        for index, item in enumerate(node.value):
+            yield from _places(item, source, (*keys, index), depth + 1)
+    elif isinstance(node, MappingNode):
+        _check_keys([key for key, _ in node.value], source)
+        for key, value in sorted(node.value, key=lambda pair: pair[0].value == "<<"):
+            if key.value != "<<":
+                yield from _places(value, source, (*keys, key.value), depth + 1, key)
+                continue
+            for parent in value.value if isinstance(value, SequenceNode) else [value]:
+                yield from _places(parent, source, keys, depth + 1)
+
+
+def _where(node: Node, source: str) -> str:
+    return f"{source}, line {node.start_mark.line + 1}"
+
+
+def _check_keys(keys: list[Node], source: str) -> None:
+    """ruamel.yaml would miss a repeated key beside a `<<`."""
+    seen: dict[str, Node] = {}
+    for key in keys:
+        if not isinstance(key, ScalarNode):
+            raise InputError(f"{_where(key, source)}: a key must be plain text.")
+        if key.value in seen:
+            raise InputError(
+                f'{_where(key, source)}: the key "{key.value}" is already set on line '
+                f"{seen[key.value].start_mark.line + 1}. Keep one of the two."
+            )
+        seen[key.value] = key
+        key.style = "'"  # A key is text, even if it looks like a number.
+
+
+class _Constructor(SafeConstructor):
+    """Ignores tags, and gives each alias a copy, so that an override changes one place."""
+
     plain: type[str]
-    origins: dict[KeyPath, str] = field(default_factory=dict)
-    built: int = 0
 
-    def build(self, node: yaml.Node, keys: KeyPath, depth: int = 0) -> Any:
-        self.built += 1
-        if self.built > MAX_CONFIG_VALUES or depth > MAX_CONFIG_DEPTH:
-            raise _too_large(self.source)
-        self.origins.setdefault(keys, self._where(node))
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, keys, depth + 1)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.build(item, (*keys, i), depth + 1) for i, item in enumerate(node.value)]
-        assert isinstance(node, yaml.ScalarNode)
-        return self.plain(node.value) if node.style else self._unquoted(node.value)
-
-    def _where(self, node: yaml.Node) -> str:
-        return f"{self.source}, line {node.start_mark.line + 1}"
-
-    def _mapping(self, node: yaml.MappingNode, keys: KeyPath, depth: int) -> dict[str, Any]:
-        inherited: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        lines: dict[str, int] = {}
-        for key_node, value_node in node.value:
-            key = key_node.value
-            if not isinstance(key, str):
-                raise InputError(f"{self._where(key_node)}: a key must be plain text.")
-            if key in lines:
-                raise InputError(
-                    f'{self._where(key_node)}: the key "{key}" is already set on line '
-                    f"{lines[key]}. Keep one of the two."
-                )
-            lines[key] = key_node.start_mark.line + 1
-            if key == "<<":
-                inherited = self._merged(value_node, keys, depth)
-            else:
-                self.origins[(*keys, key)] = self._where(key_node)
-                own[key] = self.build(value_node, (*keys, key), depth)
-        return inherited | own
-
-    def _merged(self, node: yaml.Node, keys: KeyPath, depth: int) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        for parent in node.value if isinstance(node, yaml.SequenceNode) else [node]:
-            if not isinstance(parent, yaml.MappingNode):
-                raise InputError(f'{self._where(node)}: "<<" takes a mapping, such as <<: *base.')
-            merged = self.build(parent, keys, depth) | merged
-        return merged
-
-    def _unquoted(self, text: str) -> Any:
+    def construct_object(self, node: Node, deep: bool = False) -> Any:
+        if isinstance(node, MappingNode):
+            return {str(key): value for key, value in self.construct_mapping(node).items()}
+        if isinstance(node, SequenceNode):
+            return self.construct_sequence(node)
+        assert isinstance(node, ScalarNode)
+        text = node.value
+        if node.style:
+            return self.plain(text)
         if text.lower() in _WORDS:
             return _WORDS[text.lower()]
         if _INTEGER.fullmatch(text):
-            return int(text)
-        if _HEXADECIMAL.fullmatch(text):
-            return int(text, 16)
+            return int(text, 0)
         return float(text) if _FLOAT.fullmatch(text) else self.plain(text)

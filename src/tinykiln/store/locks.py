@@ -1,11 +1,10 @@
 """Locks between threads and processes. The kernel frees them when their holder dies."""
 
-import fcntl
-import os
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
+
+from filelock import FileLock, Timeout
 
 from tinykiln.base.notices import check_stop
 
@@ -15,36 +14,22 @@ class Lock:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._descriptor = -1
+        self._lock = FileLock(path, thread_local=False, fallback_to_soft=False, poll_interval=0.005)
 
-    def try_acquire(self) -> bool:
-        """Take the lock if nobody has it."""
-        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            with suppress(BlockingIOError, FileNotFoundError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # The last holder may have removed the file between our opening and locking it.
-                if os.path.samestat(os.fstat(descriptor), self._path.stat()):
-                    self._descriptor = descriptor
-                    return True
-        except BaseException:
-            os.close(descriptor)
-            raise
-        os.close(descriptor)
-        return False
+    def try_acquire(self, seconds: float = 0) -> bool:
+        with suppress(Timeout):
+            self._lock.acquire(timeout=seconds)
+        return self._lock.is_locked
 
     def acquire(self) -> None:
         """Wait for the lock, or until the run is stopped."""
-        pause = 0.001
-        while not self.try_acquire():
+        while not self.try_acquire(0.1):
             check_stop()
-            time.sleep(pause)
-            pause = min(pause * 2, 0.1)
 
     def release(self) -> None:
         with suppress(OSError):
-            self._path.unlink()
-        os.close(self._descriptor)
+            self._path.unlink()  # filelock sees that a waiter's file is gone, and tries again.
+        self._lock.release()
 
     def __enter__(self) -> Self:
         self.acquire()
