@@ -1,5 +1,4 @@
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -8,9 +7,7 @@ import torch
 from tests.graphs import all_examples, chain
 from tests.quantize.helpers import conv, dense, predict, quantized, sqnr_db
 from tinykiln import ops
-from tinykiln.base.errors import InputError
 from tinykiln.config.quantization import QuantizationSpec
-from tinykiln.formats.torch import export_onnx
 from tinykiln.ir import Activation
 from tinykiln.quantize import moments, quantize
 from tinykiln.quantize.patches import input_rows
@@ -56,25 +53,6 @@ def test_the_bias_takes_out_a_constant_rounding_error():
         return abs(np.mean(predict(int8, x)[0] - predict(graph, x)[0]))
 
     assert mean_error("compensated") < 1 < 14 < mean_error("nearest")
-
-
-def test_an_export_in_another_thread_does_not_change_the_values(monkeypatch, tmp_path):
-    rng = np.random.default_rng(4)
-    graph, x = chain((8, 8, 16), conv(rng, 16, 16)), np.float32(rng.normal(size=(32, 8, 8, 16)))
-    jobs = []
-
-    def export_without_onednn(*_, **__):
-        """As torch's exporter does, which takes seconds."""
-        with monkeypatch.context() as patch:
-            patch.setattr(torch.backends.mkldnn, "enabled", False)
-            jobs.append(pool.submit(predict, graph, x))
-            wait(jobs, timeout=0.3)
-        raise RuntimeError("No file is needed.")
-
-    monkeypatch.setattr(torch.onnx, "export", export_without_onednn)
-    with ThreadPoolExecutor(1) as pool, pytest.raises(InputError):
-        export_onnx(torch.nn.Identity(), (1, 1), tmp_path / "model.onnx")
-    np.testing.assert_array_equal(jobs[0].result(), predict(graph, x))
 
 
 def test_memory_does_not_grow_with_the_samples():

@@ -24,7 +24,6 @@ from tinykiln.formats.limits import check_model_bytes
 from tinykiln.formats.onnx import read_onnx, with_output_names
 from tinykiln.formats.onnx.loading import parse_model
 from tinykiln.ir import Array, Graph
-from tinykiln.ops.windowed import TORCH_BACKEND
 
 Example = torch.Tensor | Array | Sequence[int]
 """An input with its batch axis, or just its shape."""
@@ -59,7 +58,7 @@ def read_pt2(
     """Read what `torch.export.save` wrote."""
     try:
         _check_archive(path)
-        with TORCH_BACKEND, _quiet():
+        with _quiet():
             program = torch.export.load(path)
     except (InputError, OSError):
         raise
@@ -115,7 +114,7 @@ def _example(entry: Any, like: torch.Tensor) -> torch.Tensor:
 
 def _export(model: Any, examples: tuple[torch.Tensor, ...], path: Path) -> None:
     try:
-        with TORCH_BACKEND, _quiet():
+        with _quiet():
             if isinstance(model, torch.jit.ScriptModule):  # Which only the older exporter takes.
                 buffer: Any = io.BytesIO()
                 torch.onnx.export(model, examples, buffer, opset_version=_OPSET, dynamo=False)

@@ -68,16 +68,15 @@ class _Convolution(Weighted):
         window = self.window
         # Even padding is left to the convolution, which saves a copy.
         even = window.pad_before == window.pad_after
-        with windowed.TORCH_BACKEND:
-            y = torch.nn.functional.conv2d(
-                windowed.torch_image(inputs[0], window.valid() if even else window),
-                values.permute(0, 3, 1, 2),
-                bias,
-                window.stride,
-                window.pad_before if even else 0,
-                window.dilation,
-                groups=inputs[0].shape[-1] // values.shape[-1],
-            )
+        y = torch.nn.functional.conv2d(
+            windowed.torch_image(inputs[0], window.valid() if even else window),
+            values.permute(0, 3, 1, 2),
+            bias,
+            window.stride,
+            window.pad_before if even else 0,
+            window.dilation,
+            groups=inputs[0].shape[-1] // values.shape[-1],
+        )
         return activate(y.permute(0, 2, 3, 1), self.activation)
 
     def _write(self, out: TfliteWriter, site: Site, x: int, axis: int, **options: Any) -> int:

@@ -90,13 +90,12 @@ class TransposedConv(Weighted):
         import torch
 
         values, bias = self._torch_weights()
-        with windowed.TORCH_BACKEND:
-            full = torch.nn.functional.conv_transpose2d(
-                inputs[0].permute(0, 3, 1, 2),
-                values.permute(3, 0, 1, 2),
-                stride=self.window.stride,
-                dilation=self.window.dilation,
-            ).permute(0, 2, 3, 1)
+        full = torch.nn.functional.conv_transpose2d(
+            inputs[0].permute(0, 3, 1, 2),
+            values.permute(3, 0, 1, 2),
+            stride=self.window.stride,
+            dilation=self.window.dilation,
+        ).permute(0, 2, 3, 1)
         rows, columns = self._extension()
         full = torch.nn.functional.pad(full, (0, 0, 0, columns, 0, rows))
         cropped = self._crop(self.shape(tuple(inputs[0].shape[1:]))).forward(full)

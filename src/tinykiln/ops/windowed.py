@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +16,6 @@ if TYPE_CHECKING:
 
 SAME, VALID = 0, 1
 """TFLite's padding codes."""
-TORCH_BACKEND = threading.RLock()
-"""Held by each convolution in torch, and by each export. torch's exporter turns oneDNN off for the
-whole process while it runs, and another thread's convolution would then round differently."""
 
 
 def read_window(node: TfliteNode, size: Shape, x: Shape, dilated: bool = False) -> Window:

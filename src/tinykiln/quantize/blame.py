@@ -13,7 +13,6 @@ import numpy as np
 
 from tinykiln import execute
 from tinykiln.ir import Array
-from tinykiln.ops.windowed import TORCH_BACKEND
 from tinykiln.quantize import stream
 from tinykiln.quantize.quantizer import Quantized
 
@@ -67,10 +66,9 @@ def _effects(quantized: Quantized, chunk: list[Array], random: np.random.Generat
 
     outputs = [exact[port.tensor] for port in graph.outputs]
     signs = [torch.tensor(random.choice([-1.0, 1.0], each.shape)).float() for each in outputs]
-    with TORCH_BACKEND:
-        gradients = torch.autograd.grad(
-            outputs, [exact[name] for name in errors], signs, materialize_grads=True
-        )
+    # One number, since torch imports SymPy, for a second, to check the shapes of `grad_outputs`.
+    probe = torch.stack([(x * sign).sum() for x, sign in zip(outputs, signs, strict=True)]).sum()
+    gradients = torch.autograd.grad(probe, [exact[name] for name in errors], materialize_grads=True)
     effects = [
         (gradient * error).reshape(samples, -1).sum(dim=1).numpy()
         for error, gradient in zip(errors.values(), gradients, strict=True)
