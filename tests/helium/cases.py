@@ -1,12 +1,20 @@
 """Seeded int8 layers with odd shapes, strides, pads, scales and zero points."""
 
+from unittest import mock
+
 import numpy as np
 
 from tests.graphs import GraphBuilder
 from tinykiln import ops
+from tinykiln.codegen.selection import BACKENDS
 from tinykiln.ir import Activation, Grid, Weights, Window
 
 CHANNELS = (1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 32, 40, 67)
+
+
+def offered_only_by(backend):
+    """While it lasts, a Helium core takes this backend's kernels even where another's cost less."""
+    return mock.patch.dict(BACKENDS, helium=(backend.candidates,))
 
 
 class Cases:

@@ -1,17 +1,19 @@
 """Helium kernels on QEMU against the integer interpreter, between the harness's guard bytes."""
 
 import shutil
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import pytest
 
 from tests.graphs import random_inputs
-from tests.helium.cases import Cases
+from tests.helium.cases import Cases, offered_only_by
 from tests.helium.placements import fenced, overlapped
 from tests.requirements import need_module, need_programs
 from tinykiln import codegen, execute, ops
 from tinykiln.base.errors import TinykilnError
+from tinykiln.codegen.backends import helium
 from tinykiln.codegen.backends.helium.channelwise import MAX_AVERAGED
 from tinykiln.codegen.backends.helium.lines import Image
 from tinykiln.ir import Activation, Grid, Weights, Window
@@ -26,10 +28,11 @@ def _tools():
 
 
 def check(graph, inputs, *, optimize="speed", placement=None, all_helium=True, **target):
-    program = codegen.generate(graph, "model", "helium", optimize)
+    with offered_only_by(helium) if all_helium else nullcontext():
+        program = codegen.generate(graph, "model", "helium", optimize)
+        if placement:
+            program = placement(program, graph)
     assert all_helium == all(layer.kernel.startswith("helium") for layer in program.layout.layers)
-    if placement:
-        program = placement(program, graph)
     spec = {"name": "cortex-m55", "optimize": optimize, **target}
     result = measure(graph, spec, inputs, program=program)
     expected = execute.run_int8(graph, inputs)

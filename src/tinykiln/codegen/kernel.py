@@ -1,7 +1,7 @@
 """What a backend gives the generator for one node."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tinykiln.ir import KernelCall, Op, Site
@@ -22,6 +22,15 @@ def round_up(value: int, unit: int) -> int:
 
 
 @dataclass(frozen=True)
+class Instruction:
+    mnemonic: str
+    operands: tuple[str | int, ...] = ()
+    """An int is an immediate."""
+    times: float = 1
+    """How often it runs."""
+
+
+@dataclass(frozen=True)
 class Routine:
     """A C function generated for a shape. As a field of a `KernelCall` it is a function pointer.
 
@@ -33,6 +42,8 @@ class Routine:
     parameters: str
     body: str
     attributes: str = ""
+    instructions: tuple[Instruction, ...] = field(default=(), compare=False)
+    """What the body holds, counted over all the calls that one layer makes."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,13 @@ class Kernel:
     """How far past its first input it may read. It ignores those bytes, but they must exist."""
     scratch_overlap: Overlap = Overlap()
     """How the scratch, as if it were an output, may share bytes with the first input."""
+    c_instructions: float = 0
+    """An estimate of what its C takes, apart from its routines."""
+
+    @property
+    def routines(self) -> list[Routine]:
+        return [value for value in self.call.fields.values() if isinstance(value, Routine)]
 
 
-Backend = Callable[[Op, Site, Optimize], Kernel | None]
-"""Gives a kernel for an int8 node, or None to leave it to the next backend."""
+Backend = Callable[[Op, Site, Optimize], Iterable[Kernel]]
+"""Offers every kernel that it has for a node: perhaps none, and perhaps several."""

@@ -1,4 +1,4 @@
-"""Which kernel runs a node: the first that a backend offers, or else the portable one."""
+"""Which kernel runs a node: the cheapest that a backend offers, or else the portable one."""
 
 from tinykiln.codegen.backends import dsp, helium
 from tinykiln.codegen.kernel import Backend, Isa, Kernel, Optimize, Overlap
@@ -7,18 +7,22 @@ from tinykiln.ir import KernelCall, Op, Site
 
 BACKENDS: dict[Isa, tuple[Backend, ...]] = {
     "portable": (),
-    "dsp": (dsp.kernel_for,),
-    "helium": (helium.kernel_for, dsp.kernel_for),
+    "dsp": (dsp.candidates,),
+    "helium": (helium.candidates, dsp.candidates),
 }
 
 
 def choose_kernel(op: Op, site: Site, isa: Isa, optimize: Optimize) -> Kernel:
-    if all(tensor.precision == "int8" for tensor in site.tensors):
-        for backend in BACKENDS[isa]:
-            if (kernel := backend(op, site, optimize)) is not None:
-                return kernel
+    if offered := [kernel for backend in BACKENDS[isa] for kernel in backend(op, site, optimize)]:
+        return min(offered, key=cost)
     call = op.lower(site)
     return Kernel(call, overlaps=_portable_overlaps(op, site, call))
+
+
+def cost(kernel: Kernel) -> float:
+    """An estimate of the instructions that the layer executes."""
+    written = (each for routine in kernel.routines for each in routine.instructions)
+    return kernel.c_instructions + sum(instruction.times for instruction in written)
 
 
 def _portable_overlaps(op: Op, site: Site, call: KernelCall) -> tuple[Overlap, ...]:

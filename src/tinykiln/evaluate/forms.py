@@ -15,7 +15,6 @@ PLAIN, SIGMOID = -2, -1
 PROBABILITY_STEPS = 256
 """Sigmoid and softmax give multiples of 1/256, however small their values are."""
 _SUM_TOLERANCE = 1e-3
-_MOVERS = (ops.Concat, ops.Requantize, ops.Reshape, ops.ResizeNearest, ops.Slice, ops.Transpose)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +66,7 @@ class OutputForm:
 def output_forms(graph: Graph) -> list[OutputForm]:
     import torch
 
-    makers = {node.output: node for node in graph.nodes}
+    makers = {name: node for node in graph.nodes for name in node.outputs}
 
     @cache
     def trace(name: str) -> tuple[Array, bool]:
@@ -76,10 +75,15 @@ def output_forms(graph: Graph) -> list[OutputForm]:
         op = node.op if node else None
         if isinstance(op, ops.Softmax | ops.LogSoftmax):
             return np.broadcast_to(np.arange(shape[-1]), shape), isinstance(op, ops.LogSoftmax)
-        if node and isinstance(op, _MOVERS):
+        if node and (node.op.moves_values or isinstance(op, ops.Requantize)):
             origins, logarithmic = zip(*map(trace, node.inputs), strict=True)
-            moved = op.forward(*(torch.tensor(each[None], dtype=torch.float32) for each in origins))
-            return moved[0].numpy().astype(np.int64), any(logarithmic)
+            # Counted from PLAIN, which padding then becomes once its fill is taken off.
+            sent = [torch.tensor(each[None] - PLAIN, dtype=torch.float32) for each in origins]
+            moved, fill = (
+                node.op.forward_all(*operands)[node.outputs.index(name)][0].numpy()
+                for operands in (sent, map(torch.zeros_like, sent))
+            )
+            return (moved - fill).astype(np.int64) + PLAIN, any(logarithmic)
         return np.full(shape, SIGMOID if isinstance(op, ops.Sigmoid) else PLAIN), False
 
     forms = []

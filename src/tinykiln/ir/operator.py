@@ -92,7 +92,7 @@ class Op:
 
     def check_types(self, site: Site) -> None:
         """Raises `ValueError` unless all its tensors have one precision, which it takes."""
-        found = sorted({tensor.precision for tensor in site.tensors})
+        found = sorted(site.precisions)
         if len(found) > 1 or site.precision not in self.precisions:
             raise ValueError(
                 f"it computes in {' or '.join(self.precisions)}, not {' with '.join(found)}"

@@ -162,6 +162,11 @@ class Site:
         """What the node computes in: the type of its first input."""
         return self.input.precision
 
+    @property
+    def precisions(self) -> set[Precision]:
+        """Those of all its tensors."""
+        return {tensor.precision for tensor in self.tensors}
+
 
 @dataclass(frozen=True, eq=False)
 class Weights:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
-from tinykiln.codegen.kernel import Routine
+from tinykiln.codegen.kernel import Instruction, Routine
 
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 """All that a routine may use, in the order in which `ldm` and `stm` fill them."""
@@ -17,14 +18,15 @@ class Assembly:
     """
 
     def __init__(self, frame_bytes: int = 0) -> None:
-        self._lines: list[str] = []
+        self._lines: list[Instruction | str] = []
+        """Text is a label or a note."""
+        self._times = 1.0
         self._labels = 0
         self._frame_bytes = frame_bytes
 
     def __call__(self, mnemonic: str, *operands: str | int) -> None:
         """Add an instruction. An int is an immediate."""
-        text = ", ".join(f"#{item}" if isinstance(item, int) else item for item in operands)
-        self._lines.append(f"{mnemonic} {text}".rstrip())
+        self._lines.append(Instruction(mnemonic, operands, self._times))
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -65,13 +67,18 @@ class Assembly:
         self._transfer("str", "stm", pointer, registers)
 
     @contextmanager
-    def loop(self, condition: str = "ne") -> Iterator[None]:
-        """Run the block again while the flags that it leaves meet `condition`."""
+    def loop(self, turns: float, condition: str = "ne") -> Iterator[None]:
+        """Run the block again while the flags that it leaves meet `condition`.
+
+        `turns` is how often it will run on average, and goes only into the cost.
+        """
         self._labels += 1
-        label = self._labels
+        label, outside = self._labels, self._times
+        self._times *= turns
         self._lines.append(f"{label}:")
         yield
         self(f"b{condition}", f"{label}b")
+        self._times = outside
 
     @contextmanager
     def repeat(self, count: int, counter: str) -> Iterator[None]:
@@ -80,7 +87,7 @@ class Assembly:
             yield
             return
         self.constant(counter, count)
-        with self.loop():
+        with self.loop(count):
             yield
             self("subs", counter, counter, 1)
 
@@ -93,25 +100,46 @@ class Assembly:
         if rest:
             emit(rest)
 
-    def routine(self, stem: str, parameters: Sequence[str]) -> Routine:
-        frame = [f"sp, sp, #{self._frame_bytes}"] if self._frame_bytes else []
-        lines = [
-            "push {r4-r11, lr}",
-            *(f"sub {operands}" for operands in frame),
-            *self._lines,
-            *(f"add {operands}" for operands in frame),
-            "pop {r4-r11, pc}",
-        ]
-        quoted = [line if line.startswith("/*") else f'"{line}\\n"' for line in lines]
-        body = "\n    ".join(["__asm__(", *quoted]) + ");"
+    def routine(self, stem: str, parameters: Sequence[str], calls: float = 1) -> Routine:
+        """End the function. `calls` is how often the layer will call it."""
+        self._reserve(self._frame_bytes)
+        self._enclose(Instruction("push", ("{r4-r11, lr}",)), Instruction("pop", ("{r4-r11, pc}",)))
+        body = "\n    ".join(["__asm__(", *_quoted(self._lines)]) + ");"
         declared = ", ".join(f"{parameter} TK_IN_REGISTER" for parameter in parameters)
-        return Routine(stem, declared, body, attributes="TK_ASSEMBLY")
+        counted = (replace(each, times=each.times * calls) for each in self._instructions)
+        return Routine(stem, declared, body, "TK_ASSEMBLY", tuple(counted))
+
+    @property
+    def _instructions(self) -> list[Instruction]:
+        return [line for line in self._lines if isinstance(line, Instruction)]
+
+    def _enclose(self, first: Instruction, last: Instruction) -> None:
+        self._lines = [first, *self._lines, last]
+
+    def _reserve(self, stack_bytes: int) -> None:
+        if stack_bytes:
+            operands = "sp", "sp", stack_bytes
+            self._enclose(Instruction("sub", operands), Instruction("add", operands))
 
     def _transfer(self, single: str, multiple: str, pointer: str, registers: Sequence[str]) -> None:
         if len(registers) == 1:
             self(single, registers[0], f"[{pointer}]", 4)
         else:
             self(multiple, f"{pointer}!", _register_list(registers))
+
+
+def _quoted(lines: Sequence[Instruction | str]) -> Iterator[str]:
+    predicate = ""
+    for line in lines:
+        if isinstance(line, str):
+            yield line if line.startswith("/*") else f'"{line}\\n"'
+        elif line.mnemonic == "vpst":
+            # clang assembles each `__asm__` apart, so it has to share a line with what it governs.
+            predicate = "vpst; "
+        else:
+            operands = ", ".join(f"#{x}" if isinstance(x, int) else x for x in line.operands)
+            yield f'"{predicate}{line.mnemonic} {operands}\\n"'
+            predicate = ""
 
 
 def _register_list(registers: Sequence[str]) -> str:

@@ -1,5 +1,7 @@
 """Kernels for the DSP instructions of Cortex-M4, M7 and M33, as assembly written for each shape."""
 
+from collections.abc import Iterator
+
 from tinykiln import ops
 from tinykiln.codegen.backends.dsp.convolution import convolution_kernel, dense_kernel
 from tinykiln.codegen.backends.dsp.depthwise import depthwise_kernel
@@ -9,7 +11,12 @@ from tinykiln.codegen.kernel import Kernel, Optimize
 from tinykiln.ir import Op, Site
 
 
-def kernel_for(op: Op, site: Site, optimize: Optimize) -> Kernel | None:
+def candidates(op: Op, site: Site, optimize: Optimize) -> Iterator[Kernel]:
+    if site.precisions == {"int8"} and (kernel := _int8_kernel(op, site, optimize)):
+        yield kernel
+
+
+def _int8_kernel(op: Op, site: Site, optimize: Optimize) -> Kernel | None:
     match op:
         case ops.Dense():
             return dense_kernel(op, site, optimize)

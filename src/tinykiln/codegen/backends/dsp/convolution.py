@@ -1,5 +1,6 @@
 """Convolution and dense layers: tiles of three pixels, and single pixels for what is left."""
 
+import math
 from dataclasses import replace
 
 from tinykiln import ops
@@ -44,15 +45,16 @@ def _kernel(
     weights = product.stream()
     fields: dict[str, object] = {"weights": weights}
     if tiles:
-        fields["tile"] = tile_routine(product, TILE_PIXELS, unroll)
+        fields["tile"] = tile_routine(product, TILE_PIXELS, unroll, groups * tiles)
     if singles:
         # A single pixel's loop is half as long. After tiles it runs too seldom to unroll much.
-        fields["single"] = tile_routine(product, 1, max(unroll // 3, 1) if tiles else unroll * 2)
+        single_unroll = max(unroll // 3, 1) if tiles else unroll * 2
+        fields["single"] = tile_routine(product, 1, single_unroll, groups * singles)
 
     scratch_bytes = column_bytes = (TILE_PIXELS if tiles else 1) * product.words * 4
     scratch_overlap = Overlap()
     if window == POINTWISE and groups == 1:
-        kernel = "dsp_pointwise"
+        kernel, driving = "dsp_pointwise", 5.0 * pixels
         fields |= {"pixels": pixels, "inputs": site.input.shape[2], "outputs": layer.channels}
         if pixels == 1:
             # Widening doubles each byte, so it stays behind an input in the scratch's upper half.
@@ -64,6 +66,7 @@ def _kernel(
         window_bytes = round_up(layer.weights.shape[1], 16)
         if not adjacent or any(window.pad_before + window.pad_after):
             scratch_bytes += min(pixels, TILE_PIXELS) * window_bytes
+        driving = groups * _finding_windows(window, site, adjacent, window_bytes)
         fields |= {
             "window": window_fields(window, site),
             "groups": groups,
@@ -85,7 +88,20 @@ def _kernel(
         (overlap,),
         floor,
         scratch_overlap=scratch_overlap,
+        c_instructions=driving,
     )
+
+
+def _finding_windows(window: Window, site: Site, adjacent: bool, window_bytes: int) -> float:
+    """An estimate of the instructions that `tk_dsp_conv_group` takes, with its copies."""
+    pixels = site.output.shape[0] * site.output.shape[1]
+    inside = math.prod(
+        max((size - span) // stride + 1, 0)
+        for size, span, stride in zip(site.input.shape, window.span, window.stride, strict=False)
+    )
+    copied = pixels - min(inside, pixels) if adjacent else pixels
+    copies = window.size[0] if adjacent else math.prod(window.size)
+    return 60 + 30 * pixels + copied * (80 + 35 * copies + window_bytes)
 
 
 def _overlap(window: Window, site: Site, singles: int) -> Overlap:

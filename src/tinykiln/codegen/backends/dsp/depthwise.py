@@ -93,7 +93,8 @@ def depthwise_kernel(op: ops.DepthwiseConv, site: Site, optimize: Optimize) -> K
     }
     overlap = Overlap(in_place=multiplier == 1)
     floor = site.output.size * sum(ceil_div(len(taps), 2) for _, taps in plane.segments)
-    return Kernel(KernelCall("dsp_depthwise", fields), plane.size_bytes, (overlap,), floor)
+    call, driving = KernelCall("dsp_depthwise", fields), plane.size_bytes / 3 + 10 * layer.channels
+    return Kernel(call, plane.size_bytes, (overlap,), floor, c_instructions=driving)
 
 
 def _stream(layer: FoldedLayer, plane: _Plane, rescaler: Rescaler, gain_bits: int) -> Array:
@@ -147,7 +148,7 @@ def _routine(
         source.advance(
             2 * (plane.window.stride[0] * plane.pitch - columns * plane.window.stride[1])
         )
-    return asm.routine("tk_dsp_channel", PARAMETERS)
+    return asm.routine("tk_dsp_channel", PARAMETERS, calls=channels)
 
 
 def _copy_channel(asm: Assembly, plane: _Plane, pad_value: int, unroll: int) -> None:

@@ -13,7 +13,12 @@ def pool_kernel(op: ops.MaxPool | ops.AveragePool, site: Site) -> Kernel | None:
         return None
     portable = op.lower(site)
     overlap = raster_overlap(op.window, site.input.shape, channels)
-    return Kernel(KernelCall(f"dsp_{portable.kernel}", portable.fields), overlaps=(overlap,))
+    call = KernelCall(f"dsp_{portable.kernel}", portable.fields)
+    finishing = 8 if isinstance(op, ops.MaxPool) else 90
+    rows, columns = map(min, op.window.size, site.input.shape)
+    each_word = finishing + rows * (15 + 7 * columns)
+    instructions = site.output.size / channels * (90 + channels / 4 * each_word)
+    return Kernel(call, overlaps=(overlap,), c_instructions=instructions)
 
 
 def mean_kernel(op: ops.Mean, site: Site) -> Kernel | None:
@@ -31,4 +36,5 @@ def mean_kernel(op: ops.Mean, site: Site) -> Kernel | None:
         "shift": shift,
         "zero_point": site.output.int8_grid.zero_point,
     }
-    return Kernel(KernelCall("dsp_mean", fields))
+    instructions = site.output.size / 4 * (100 + 6 * count)
+    return Kernel(KernelCall("dsp_mean", fields), c_instructions=instructions)

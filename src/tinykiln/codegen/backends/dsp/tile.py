@@ -128,7 +128,7 @@ class _Registers:
         self.inputs = self.free[half:]
 
 
-def tile_routine(product: Product, pixels: int, unroll: int) -> Routine:
+def tile_routine(product: Product, pixels: int, unroll: int, calls: int) -> Routine:
     """A loop takes up to `unroll` words."""
     registers = _Registers(pixels, product.merged)
     step = len(registers.weights)
@@ -149,20 +149,20 @@ def tile_routine(product: Product, pixels: int, unroll: int) -> Routine:
     _widen(asm, product, pixels, max(min(unroll // 3, 8), 1))
 
     asm.note("For each pair of channels: multiply.")
-    with asm.loop():
+    with asm.loop(ceil_div(product.channels, 2)):
         asm("ldr", COLUMNS, at("sp", COLUMNS_START))
         if turns:
             asm.load_next(WEIGHTS, [registers.upper[-1], registers.lower[-1]])
             for lane in registers.upper, registers.lower:
                 for accumulator in lane[:-1]:
                     asm("mov", accumulator, lane[-1])
-            with asm.loop():
+            with asm.loop(turns):
                 _multiply(asm, registers, looped, from_bias=False)
                 asm("ldr", registers.free[0], at("sp", LOOP_END))
                 asm("cmp", COLUMNS, registers.free[0])
         _multiply(asm, registers, product.words - turns * looped, from_bias=not turns)
         _store(asm, registers, product)
-    return asm.routine("tk_dsp_tile", PARAMETERS)
+    return asm.routine("tk_dsp_tile", PARAMETERS, calls)
 
 
 def _widen(asm: Assembly, product: Product, pixels: int, unroll: int) -> None:

@@ -1,6 +1,7 @@
 """Kernels for Helium, the vector extension of Cortex-M55, written as assembly for each shape."""
 
 import math
+from collections.abc import Iterator
 
 from tinykiln import ops
 from tinykiln.codegen.backends.helium.channelwise import (
@@ -21,7 +22,12 @@ from tinykiln.ir import Op, Site, Window
 from tinykiln.ops.common import sizes_around
 
 
-def kernel_for(op: Op, site: Site, optimize: Optimize) -> Kernel | None:
+def candidates(op: Op, site: Site, optimize: Optimize) -> Iterator[Kernel]:
+    if site.precisions == {"int8"} and (kernel := _int8_kernel(op, site, optimize)):
+        yield kernel
+
+
+def _int8_kernel(op: Op, site: Site, optimize: Optimize) -> Kernel | None:
     if isinstance(op, ops.Add | ops.Sub | ops.Mul):
         return binary_kernel(op, site)
     if isinstance(op, ops.Lookup):

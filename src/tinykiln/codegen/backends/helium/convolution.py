@@ -6,7 +6,7 @@ read whole before any of it is written, and each routine has all the registers t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from tinykiln.codegen.backends.helium.dense import BLOCK, SUM_LIST, SUMS, in_steps
@@ -64,12 +64,17 @@ def convolution_kernel(layer: FoldedLayer, image: Image, budget: int, optimize: 
     lines = plan_lines(image, layer.channels, layer.pad_value, run_pixels, spare_bytes)
     windows_offset = round_up(lines.band_bytes, ALIGNMENT)
 
+    if gathers:
+        batches = ceil_div(image.pixels, batch)
+    else:
+        batches = lines.count * ceil_div(lines.line_pixels, batch)
+    pieces = max(batches, lines.count)
     scales = ChannelScales(layer, BLOCK)
     groups = in_lanes(weights, BLOCK).reshape(-1, LANES, *weights.shape[1:])
     fields = {
         "lines": lines.fields,
-        "multiply": _multiply(windows, len(groups), optimize),
-        "requantize": _requantize(scales, layer.channels),
+        "multiply": _multiply(windows, len(groups), optimize, image.pixels, batches),
+        "requantize": _requantize(scales, layer.channels, image.pixels, batches),
         "weights": interleave(groups.swapaxes(1, 2)),
         "scales": interleave(scales.bias, *scales.tables.values()),
         "channels": layer.channels,
@@ -80,7 +85,7 @@ def convolution_kernel(layer: FoldedLayer, image: Image, budget: int, optimize: 
         "sums_offset": windows_offset + batch * window_bytes,
     }
     if gathers:
-        fields["gather"] = _gather(image, starts, run_bytes, window_bytes)
+        fields["gather"] = _gather(image, starts, run_bytes, window_bytes, pieces)
 
     # Tiles take pixels in pairs, so the last of an odd line has a partner that is thrown away.
     odd = not gathers and image.output_size[1] % 2
@@ -88,11 +93,12 @@ def convolution_kernel(layer: FoldedLayer, image: Image, budget: int, optimize: 
     scratch_bytes = windows_offset + batch * pixel_bytes
     call = KernelCall("helium_conv", fields)
     floor = image.pixels * layer.channels * packed_steps * TILE_INSTRUCTIONS // len(SUMS)
+    driving = lines.c_instructions + 20 * (batches + pieces)
+    kernel = Kernel(call, scratch_bytes, (lines.overlap,), floor, c_instructions=driving)
     if image.is_padded:
-        scratch_bytes = max(scratch_bytes, lines.band_bytes + reads_past)
-        return Kernel(call, scratch_bytes, (lines.overlap,), floor)
+        return replace(kernel, scratch_bytes=max(scratch_bytes, lines.band_bytes + reads_past))
     overlap = raster_overlap(image.window, image.shape, layer.channels, buffered=True)
-    return Kernel(call, scratch_bytes, (overlap,), floor, reads_past_bytes=reads_past)
+    return replace(kernel, overlaps=(overlap,), reads_past_bytes=reads_past)
 
 
 def _runs(image: Image) -> tuple[list[int], int]:
@@ -115,21 +121,26 @@ def _gathering_pays(image: Image, channels: int, steps: int, packed_steps: int) 
     return gathered < in_place
 
 
-def _gather(image: Image, starts: list[int], run_bytes: int, window_bytes: int) -> Routine:
+def _gather(
+    image: Image, starts: list[int], run_bytes: int, window_bytes: int, calls: int
+) -> Routine:
     """Copies whole vectors in rising order, so that each run overwrites the last one's excess."""
     asm = VectorAssembly()
     source = Pointer(asm, "r0", aligned=image.is_aligned)
     target = Pointer(asm, "r1", aligned=run_bytes % 4 == 0)
-    with asm.fast_loop("r2"):
+    with asm.fast_loop(image.pixels / calls, held_in="r2"):
         for index, start in enumerate(starts):
             for at in range(0, run_bytes, VECTOR_BYTES):
                 target.store(source.load("q0", start + at), index * run_bytes + at)
         source.advance(image.pixel_step)
         target.advance(window_bytes)
-    return asm.routine("tk_helium_gather", ("const int8_t *in", "int8_t *out", "int32_t pixels"))
+    parameters = "const int8_t *in", "int8_t *out", "int32_t pixels"
+    return asm.routine("tk_helium_gather", parameters, calls)
 
 
-def _multiply(windows: _Windows, groups: int, optimize: Optimize) -> Routine:
+def _multiply(
+    windows: _Windows, groups: int, optimize: Optimize, all_pixels: int, calls: int
+) -> Routine:
     """Leaves int32 sums as [group of four channels][pixel][4], for an even number of pixels."""
     asm = VectorAssembly(frame_bytes=8)
     weights, x = Pointer(asm, "r1"), Pointer(asm, "r5", aligned=windows.aligned)
@@ -152,7 +163,7 @@ def _multiply(windows: _Windows, groups: int, optimize: Optimize) -> Routine:
         for vector in held:
             weights.load(vector)
         weights.advance()
-        with asm.countdown(pixels_left, 2):
+        with asm.countdown(pixels_left, all_pixels / calls, 2):
             tile(straight, held, first="vmlav.s8")
             moved = 0
             if len(straight) < steps:
@@ -165,7 +176,7 @@ def _multiply(windows: _Windows, groups: int, optimize: Optimize) -> Routine:
             asm("stm", f"{sums}!", SUM_LIST)
         weights.advance(streamed_bytes)
     parameters = "const int8_t *in", "const uint32_t *weights", "int32_t *sums", "int32_t pixels"
-    return asm.routine("tk_helium_multiply", parameters)
+    return asm.routine("tk_helium_multiply", parameters, calls)
 
 
 def _tile_steps(
@@ -192,7 +203,7 @@ def _tile_steps(
             asm(multiply, SUMS[LANES + channel], "q1", vector)
 
 
-def _requantize(scales: ChannelScales, channels: int) -> Routine:
+def _requantize(scales: ChannelScales, channels: int, all_pixels: int, calls: int) -> Routine:
     """Eight channels at a time. Their tables stay in registers for the batch, if they fit."""
     asm = VectorAssembly(spare=("r8", "r9", "r10"))
     sums = Pointer(asm, "r0"), Pointer(asm, "r4")
@@ -212,13 +223,13 @@ def _requantize(scales: ChannelScales, channels: int) -> Routine:
     asm.constant(channels_left, channels)
     asm("mul", rewind, pixels, channels_left)
     asm("sub", rewind, rewind, BLOCK)
-    with asm.countdown(channels_left, BLOCK):
+    with asm.countdown(channels_left, channels, BLOCK):
         for (table, _), vector in held.items():
             stream.load(vector, lanes=scales.lanes(table))
         stream.advance()
         if channels % BLOCK:
             asm("vctp.16", channels_left)
-        with asm.fast_loop(pixels):
+        with asm.fast_loop(all_pixels / calls, held_in=pixels):
             for half, x in enumerate(VECTORS[:2]):
                 asm("vadd.i32", x, sums[half].load(x), fetch("bias", half))
                 sums[half].advance()
@@ -231,4 +242,4 @@ def _requantize(scales: ChannelScales, channels: int) -> Routine:
             asm("add", pointer.register, pointer.register, skip, "lsl #4")
         asm("sub", out.register, out.register, rewind)
     parameters = "const int32_t *sums", "const uint32_t *scales", "int8_t *out", "int32_t pixels"
-    return asm.routine("tk_helium_requantize", parameters)
+    return asm.routine("tk_helium_requantize", parameters, calls)

@@ -62,7 +62,7 @@ def _write_blocks(
         x.advance()
 
     asm.constant(channels_left, channels)
-    with asm.countdown(channels_left, BLOCK):
+    with asm.countdown(channels_left, channels, BLOCK):
         asm("ldm", f"{stream.register}!", SUM_LIST)
         for vector in held:
             multiply(vector)

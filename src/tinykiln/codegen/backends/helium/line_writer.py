@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,11 +49,12 @@ class LineWriter:
         if self.pixels_per_vector > 1:
             asm("lsr", pixels, pixels, self.pixels_per_vector.bit_length() - 1)
         asm.constant(channels_left, self._width)
-        with asm.countdown(channels_left, VECTOR_BYTES):
+        with asm.countdown(channels_left, self._width, VECTOR_BYTES):
             asm("strd", self.x.register, out.register, "[sp]")
             if partial:
                 asm("vctp.8", channels_left)
-            with asm.fast_loop(pixels):
+            vectors = self._image.pixels / self._lines.count / self.pixels_per_vector
+            with asm.fast_loop(vectors, held_in=pixels):
                 yield
                 out.store("q0", masked=partial)
                 out.advance(self._width)
@@ -87,11 +89,12 @@ class LineWriter:
     def kernel(self, stem: str, constants: Array | None = None) -> Kernel:
         lines, reads_past = self._lines, -self._width % VECTOR_BYTES
         fields = {"lines": lines.fields, "channels": self._image.channels}
-        fields["run"] = self.asm.routine(f"tk_helium_{stem}", PARAMETERS)
+        fields["run"] = self.asm.routine(f"tk_helium_{stem}", PARAMETERS, lines.count)
         if constants is not None:
             fields |= {"constants": constants, "word_per_pixel": int(self._word_per_pixel)}
         if self._image.is_padded:
             call = KernelCall("helium_padded_channelwise", fields)
-            return Kernel(call, lines.band_bytes + reads_past, (lines.overlap,))
-        call = KernelCall("helium_channelwise", fields)
-        return Kernel(call, overlaps=(lines.overlap,), reads_past_bytes=reads_past)
+            kernel = Kernel(call, scratch_bytes=lines.band_bytes + reads_past)
+        else:
+            kernel = Kernel(KernelCall("helium_channelwise", fields), reads_past_bytes=reads_past)
+        return replace(kernel, overlaps=(lines.overlap,), c_instructions=lines.c_instructions)

@@ -97,10 +97,13 @@ class Image:
 class Lines:
     fields: dict[str, object]
     """A `tk_helium_lines`."""
+    count: int
     line_pixels: int
     band_bytes: int
     overlap: Overlap
     """For a kernel that writes nothing beyond the line that it is reading."""
+    c_instructions: float
+    """For going from line to line, and for filling the band."""
 
 
 def plan_lines(
@@ -113,11 +116,12 @@ def plan_lines(
         line_pixels = min(line_pixels, run_pixels)
         step = line_pixels * image.pixel_step
     fields: dict[str, object] = {"pixels": image.pixels, "line_pixels": line_pixels, "step": step}
+    count = ceil_div(image.pixels, line_pixels)
+    walking = 50 + 20 * count
     if not image.is_padded:
         overlap = raster_overlap(window, image.shape, output_channels, tile_pixels=line_pixels)
-        return Lines(fields, line_pixels, 0, overlap)
+        return Lines(fields, count, line_pixels, 0, overlap, walking)
 
-    count = ceil_div(image.pixels, line_pixels)
     span = max((line_pixels - 1) * image.pixel_step + image.taps[-1] + image.channels, step)
     # Each slide copies nearly a span, so a long one (by dilation, say) must buy several lines.
     fills = ceil_div(count, max(band_budget - span, span // 8) // step + 1)
@@ -141,4 +145,5 @@ def plan_lines(
     read = filled // image.row_pitch * row_bytes + (filled % image.row_pitch).clip(max=row_bytes)
     written = ((lines_before + band_lines) * line_pixels).clip(max=image.pixels) * output_channels
     lead = (written - read)[read < height * row_bytes].max(initial=0)
-    return Lines(fields, line_pixels, band_bytes, Overlap(lead_bytes=int(lead)))
+    filling = 45 * (fills + height) + fills * band_bytes / 7
+    return Lines(fields, count, line_pixels, band_bytes, Overlap(int(lead)), walking + filling)

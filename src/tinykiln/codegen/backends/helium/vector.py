@@ -1,10 +1,12 @@
 """Writing Helium functions: vector loops, constants held in registers, and moving pointers."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from tinykiln.codegen.backends.assembly import Assembly
-from tinykiln.codegen.kernel import Routine
+from tinykiln.codegen.kernel import Instruction, Routine
 
 VECTOR_BYTES = 16
 VECTORS = tuple(f"q{number}" for number in range(8))
@@ -37,54 +39,65 @@ class VectorAssembly(Assembly):
         return self._held[value]
 
     @contextmanager
-    def loop(self, condition: str = "ne") -> Iterator[None]:
-        with super().loop(condition):
+    def loop(self, turns: float, condition: str = "ne") -> Iterator[None]:
+        with super().loop(turns, condition):
             self._last_label = len(self)
             yield
         self._last_label = len(self)
 
     @contextmanager
-    def fast_loop(self, count: int | str) -> Iterator[None]:
+    def fast_loop(self, count: float, held_in: str | None = None) -> Iterator[None]:
         """Run the block `count` times, at least once, with lr as the counter.
 
-        A real core spends no cycle on this loop's branch.
+        If it is `held_in` a register, `count` is its average. A real core spends no cycle on this
+        loop's branch.
         """
-        if count == 1:
+        if held_in is None and count == 1:
             yield
             return
-        if isinstance(count, int):
-            self.constant("lr", count)
-        self("dls", "lr", count if isinstance(count, str) else "lr")
-        with self.loop():
+        if held_in is None:
+            self.constant("lr", int(count))
+        self("dls", "lr", held_in or "lr")
+        with self.loop(count):
             start = len(self)
             yield
             self("subs", "lr", "lr", 1)
         if len(self) - start < LOOP_END_REACH:
-            self._lines[-2:] = [self._lines[-1].replace("bne", "le lr,")]
+            branch = self._instruction(-1)
+            self._lines[-2:] = [replace(branch, mnemonic="le", operands=("lr", *branch.operands))]
 
     @contextmanager
-    def countdown(self, counter: str, step: int) -> Iterator[None]:
-        """Run the block, and take `step` from the counter, until nothing is left."""
-        with self.loop("gt"):
+    def countdown(self, counter: str, start: float, step: int) -> Iterator[None]:
+        """Run the block, and take `step` from the counter, until nothing is left.
+
+        The counter holds `start` already, at least on average.
+        """
+        with self.loop(math.ceil(start / step), "gt"):
             yield
             self("subs", counter, counter, step)
 
-    def amend(self, line: int, suffix: str) -> bool:
-        """Append to an earlier instruction, unless a loop has begun or ended since."""
+    def amend(self, line: int, operand: int) -> bool:
+        """Add an operand to an earlier instruction, unless a loop has begun or ended since."""
         if line >= self._last_label:
-            self._lines[line] += suffix
+            earlier = self._instruction(line)
+            self._lines[line] = replace(earlier, operands=(*earlier.operands, operand))
         return line >= self._last_label
 
-    def routine(self, stem: str, parameters: Sequence[str]) -> Routine:
+    def routine(self, stem: str, parameters: Sequence[str], calls: float = 1) -> Routine:
         body, self._lines = self._lines, []
         for value, register in self._held.items():
             self.constant(register, value)
         self._lines += body
-        if size := self._stack_bytes:
-            self._lines = [f"sub sp, sp, #{size}", *self._lines, f"add sp, sp, #{size}"]
-        if any(vector in line for line in body for vector in VECTORS[4:]):
-            self._lines = ["vpush {d8-d15}", *self._lines, "vpop {d8-d15}"]
-        return super().routine(stem, parameters)
+        self._reserve(self._stack_bytes)
+        named = " ".join(str(x) for each in self._instructions for x in each.operands)
+        if any(vector in named for vector in VECTORS[4:]):
+            self._enclose(Instruction("vpush", ("{d8-d15}",)), Instruction("vpop", ("{d8-d15}",)))
+        return super().routine(stem, parameters, calls)
+
+    def _instruction(self, line: int) -> Instruction:
+        found = self._lines[line]
+        assert isinstance(found, Instruction)
+        return found
 
 
 class Pointer:
@@ -128,9 +141,9 @@ class Pointer:
         self._seek(self._following if offset is None else offset)
         words = self._aligned and lanes == VECTOR_BYTES and not masked
         size, bits = ("w", 32) if words else ("b", 8 * VECTOR_BYTES // lanes)
-        # clang assembles each `__asm__` apart, so a `vpst` has to share a line with its access.
-        name = f"vpst; {verb}{size}t" if masked else f"{verb}{size}"
-        self._asm(f"{name}.{sign}{bits}", vector, f"[{self.register}]")
+        if masked:
+            self._asm("vpst")
+        self._asm(f"{verb}{size}{'t' * masked}.{sign}{bits}", vector, f"[{self.register}]")
         self._open_access = len(self._asm) - 1, 127 * (4 if words else 1)
         self._following = self._position + lanes
 
@@ -139,6 +152,6 @@ class Pointer:
         if hop == 0:
             return
         line, reach = self._open_access or (0, 0)
-        if abs(hop) > reach or not self._asm.amend(line, f", #{hop}"):
+        if abs(hop) > reach or not self._asm.amend(line, hop):
             self._asm.offset(self.register, self.register, hop)
         self._open_access = None
