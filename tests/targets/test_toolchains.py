@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from pydantic import ValidationError
 
 from tests.requirements import need_module, need_programs
@@ -11,6 +12,8 @@ from tests.targets.probe import in_c, spec_for
 from tinykiln import targets
 from tinykiln.base.errors import InputError, TinykilnError
 from tinykiln.config.targets import TargetSpec
+from tinykiln.targets.cores import CORES, Architecture, Board, Core
+from tinykiln.targets.toolchains import find_toolchain
 
 
 @pytest.mark.parametrize(
@@ -147,3 +150,22 @@ def test_the_ziglang_wheel_needs_no_other_compiler(monkeypatch, tmp_path):
     assert "clang" in targets.tool_versions(spec)["compiler"]
     monkeypatch.setattr("tests.targets.probe.need_programs", lambda *names: None)
     assert build(classifier(), spec, tmp_path).verify().instructions > 0
+
+
+def test_a_core_of_another_architecture_needs_only_its_entry(monkeypatch, tmp_path):
+    need_module("ziglang")
+    family = Architecture(
+        "riscv64-unknown-elf", "Get its GCC.", "qemu-system-riscv32", "Get its QEMU.", "", "", ()
+    )
+    zig_flags = "-target", "riscv32-freestanding", "-mcpu=generic_rv32+m+c"
+    core = Core("portable", (), zig_flags, Board(family, "virt", 0, 0, 0, ()))
+    monkeypatch.setitem(CORES, "cortex-m0plus", core)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    spec = TargetSpec(name="cortex-m0plus")
+    with pytest.raises(InputError, match=r"riscv64-unknown-elf-gcc.*Get its GCC"):
+        targets.check_tools(spec.model_copy(update={"compiler": "gcc"}))
+    with pytest.raises(InputError, match=r"qemu-system-riscv32.*Get its QEMU"):
+        targets.check_tools(spec)
+    (tmp_path / "one.c").write_text("int one(void) { return 1; }")
+    with (tmp_path / find_toolchain(spec).compile(tmp_path, "one.c")).open("rb") as file:
+        assert ELFFile(file)["e_machine"] == "EM_RISCV"

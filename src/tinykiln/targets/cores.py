@@ -11,15 +11,39 @@ BOARD_STACK_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
+class Architecture:
+    """The tools and the harness that serve one family of bare-metal cores."""
+
+    triple: str
+    """GCC's programs start with it, and it is clang's `--target`."""
+    get_compiler: str
+    emulator: str
+    get_emulator: str
+    port: str
+    """In harness/: the test program's start-up, input and output."""
+    sections: str
+    """In harness/: the linker script, less the memory map."""
+    library_options: tuple[str, ...]
+    """Those that choose among GCC's builds of its libraries."""
+    clang_flags: tuple[str, ...] = ()
+    """What clang needs to keep to the conventions of those libraries."""
+
+    @property
+    def gcc(self) -> str:
+        return f"{self.triple}-gcc"
+
+
+@dataclass(frozen=True)
 class Board:
     """A QEMU machine. Code goes where there is most room, which need not be where it boots."""
 
+    architecture: Architecture
     machine: str
     boot_address: int
     code_address: int
     ram_address: int
     counter_defines: tuple[str, ...]
-    """Tell harness/semihosting_port.c which timer counts instructions."""
+    """Tell the port which timer counts instructions."""
     qemu_options: tuple[str, ...] = ()
 
 
@@ -30,10 +54,27 @@ class Core:
     flags: tuple[str, ...] = ()
     zig_flags: tuple[str, ...] = ()
     board: Board | None = None
+    """None for the host."""
 
 
-def _fpga_counter(address: int, megahertz: int) -> tuple[str, ...]:
-    return f"FPGAIO_ADDRESS {address:#x}u", f"FINE_HZ {megahertz}000000u"
+_CORTEX_M = Architecture(
+    triple="arm-none-eabi",
+    get_compiler="Install it with `sudo apt-get install gcc-arm-none-eabi libnewlib-arm-none-eabi` "
+    "(macOS: `brew install --cask gcc-arm-embedded`).",
+    emulator="qemu-system-arm",
+    get_emulator="Install it with `sudo apt-get install qemu-system-arm` "
+    "(macOS: `brew install qemu`).",
+    port="semihosting_port.c",
+    sections="sections.ld",
+    library_options=("-mcpu", "-mfpu", "-mfloat-abi"),
+    clang_flags=("-fshort-enums",),
+)
+
+
+def _mps(machine: str, boot: int, code: int, ram: int, counter: int, megahertz: int) -> Board:
+    """One of Arm's prototyping boards, whose FPGA has a counter."""
+    defines = f"FPGAIO_ADDRESS {counter:#x}u", f"FINE_HZ {megahertz}000000u"
+    return Board(_CORTEX_M, machine, boot, code, ram, defines)
 
 
 def _hard_float(cpu: str, *fpu: str) -> tuple[str, ...]:
@@ -46,6 +87,7 @@ def _zig(cpu: str, abi: str = "eabihf") -> tuple[str, ...]:
 
 # ARMv6-M, so it faults on unaligned access just as a Cortex-M0+ does.
 _MICROBIT = Board(
+    _CORTEX_M,
     "microbit",
     0,
     0x400,
@@ -56,10 +98,10 @@ _MICROBIT = Board(
         *("-global", f"nrf51-soc.sram-size={BOARD_RAM_BYTES}"),
     ),
 )
-_AN386 = Board("mps2-an386", 0, 0x2100_0000, 0x2000_0000, _fpga_counter(0x4002_8000, 25))
-_AN500 = Board("mps2-an500", 0, 0x6000_0000, 0x2000_0000, _fpga_counter(0x4002_8000, 25))
-_AN505 = Board("mps2-an505", 0x1000_0000, 0x8000_0000, 0x3800_0000, _fpga_counter(0x4030_2000, 20))
-_AN547 = Board("mps3-an547", 0, 0x6000_0000, 0x6200_0000, _fpga_counter(0x4930_2000, 20))
+_AN386 = _mps("mps2-an386", 0, 0x2100_0000, 0x2000_0000, 0x4002_8000, 25)
+_AN500 = _mps("mps2-an500", 0, 0x6000_0000, 0x2000_0000, 0x4002_8000, 25)
+_AN505 = _mps("mps2-an505", 0x1000_0000, 0x8000_0000, 0x3800_0000, 0x4030_2000, 20)
+_AN547 = _mps("mps3-an547", 0, 0x6000_0000, 0x6200_0000, 0x4930_2000, 20)
 
 CORES: dict[CoreName, Core] = {
     "host": Core("portable"),

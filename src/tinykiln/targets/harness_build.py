@@ -31,7 +31,7 @@ def build_test_program(
     """Make `work / PROGRAM`. Returns the number that it greets with, which is this build's own."""
     spec, library = toolchain.spec, library_file(header.name)
     board = None if spec.link else core_of(spec).board
-    port = spec.port or HARNESS / ("semihosting_port.c" if board else "stdio_port.c")
+    port = spec.port or HARNESS / (board.architecture.port if board else "stdio_port.c")
     files = [
         *(HARNESS / "tinykiln_harness.c", HARNESS / "tinykiln_port.h", CHECKSUM_HEADER),
         *(source_files(self_test) if self_test else ()),

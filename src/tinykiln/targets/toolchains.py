@@ -4,6 +4,7 @@ import functools
 import hashlib
 import importlib.util
 import json
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -14,9 +15,8 @@ from tinykiln.base.errors import InputError, TinykilnError
 from tinykiln.base.tools import run_tool
 from tinykiln.config.targets import PLACEHOLDER, TargetSpec
 from tinykiln.targets.commands import fill, find_program, named_file_digests, tail
-from tinykiln.targets.cores import Board, core_of
+from tinykiln.targets.cores import Architecture, Board, core_of
 
-ARM_GCC = "arm-none-eabi-gcc"
 LINKER_SCRIPT = "board.ld"
 _STRICT_C = ("-std=c99", "-Wall", "-Wextra", "-Werror")
 # Fused multiply-adds would make float results depend on the core.
@@ -30,15 +30,10 @@ _CODE_FLAGS = (
 _LINK_TIME_FLAGS = ("-flto", "-ffat-lto-objects")
 _NO_LIBC_HEADERS = Path(__file__).parent / "no_libc"
 
-_GET_ARM_GCC = (
-    "Install it with `sudo apt-get install gcc-arm-none-eabi libnewlib-arm-none-eabi` "
-    "(macOS: `brew install --cask gcc-arm-embedded`)."
-)
 _GET_CLANG = "Install one with `pip install ziglang` or `sudo apt-get install clang`."
 _GET_HOST_TOOLS = (
     "Install it with `sudo apt-get install build-essential` (macOS: `xcode-select --install`)."
 )
-_GET_QEMU = "Install it with `sudo apt-get install qemu-system-arm` (macOS: `brew install qemu`)."
 
 
 @dataclass(frozen=True)
@@ -94,6 +89,7 @@ def find_toolchain(spec: TargetSpec) -> Toolchain:
     version = _ask(*driver, "--version").partition("\n")[0]
     compile_only: tuple[str, ...] = ()
     link_driver = driver
+    choosing = core.board.architecture.library_options if core.board else ()
     is_zig = driver[1:] == ("cc",)
     if is_zig:
         machine = ("-g0", "-fno-sanitize=undefined", *(core.zig_flags or ("-mcpu=baseline",)))
@@ -101,18 +97,20 @@ def find_toolchain(spec: TargetSpec) -> Toolchain:
         archiver: tuple[str, ...] = (driver[0], "ar", "rcsD")
     else:
         # Given one of these options twice, GCC falls back on libraries for another architecture.
-        replaced = {flag.partition("=")[0] for flag in _machine_flags(spec.flags)}
+        replaced = {flag.partition("=")[0] for flag in spec.flags if flag.startswith(choosing)}
         machine = tuple(flag for flag in core.flags if flag.partition("=")[0] not in replaced)
         if core.board and "clang" in version:
-            link_driver, compile_only = _bare_metal_clang(driver, spec)
+            link_driver, compile_only = _bare_metal_clang(driver, core.board.architecture, spec)
         elif core.board:
-            _newlib_headers(driver[0], spec)
+            _libc_headers(driver[0], core.board.architecture, spec)
         archiver = _find_archiver(link_driver[0], spec)
     level = "-Os" if spec.optimize == "size" else "-O2"
     flags = tuple(flag for flag in spec.flags if not flag.startswith(_LINK_TIME_FLAGS))
     compiler = (*driver, *compile_only, *machine, *_STRICT_C, level, *_CODE_FLAGS, *flags)
     bare_metal = ("-nostartfiles", "-T", LINKER_SCRIPT, "-Wl,--gc-sections") if core.board else ()
-    link_flags = flags if link_driver == driver else _machine_flags(flags)
+    link_flags = (
+        flags if link_driver == driver else [flag for flag in flags if flag.startswith(choosing)]
+    )
     linker = (*link_driver, *machine, *link_flags, *bare_metal)
     libraries = () if is_zig and core.board else ("-lm",)
     return Toolchain(spec, version, compiler, archiver, linker, libraries)
@@ -121,7 +119,7 @@ def find_toolchain(spec: TargetSpec) -> Toolchain:
 def emulator_command(spec: TargetSpec, board: Board) -> list[str]:
     """Takes the program's path next. Each instruction lasts 128 ns, so timers count them."""
     return [
-        _find_qemu(spec),
+        _find_qemu(spec, board),
         *("-M", board.machine, *board.qemu_options),
         *("-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"),
         *("-semihosting-config", "enable=on,target=native"),
@@ -135,8 +133,8 @@ def tool_versions(spec: TargetSpec) -> dict[str, str]:
     toolchain = find_toolchain(spec)
     if not spec.compile:
         versions["compiler"] = toolchain.version
-    if core_of(spec).board and not spec.run:
-        versions["emulator"] = _ask(_find_qemu(spec), "--version").partition("\n")[0]
+    if (board := core_of(spec).board) and not spec.run:
+        versions["emulator"] = _ask(_find_qemu(spec, board), "--version").partition("\n")[0]
     return versions
 
 
@@ -147,7 +145,7 @@ def check_tools(spec: TargetSpec) -> None:
     if spec.port and not spec.port.is_file():
         raise InputError(f'Target "{spec.name}": there is no file {spec.port}. Correct `port`.')
     board = core_of(spec).board
-    if board and not spec.run and board.machine not in _ask(_find_qemu(spec), "-M", "help"):
+    if board and not spec.run and board.machine not in _ask(_find_qemu(spec, board), "-M", "help"):
         raise InputError(
             f'Target "{spec.name}" needs the QEMU machine {board.machine}, which this QEMU lacks. '
             "Install QEMU 7.2 or newer."
@@ -170,28 +168,29 @@ def _own_programs(spec: TargetSpec) -> list[str]:
     ]
 
 
-def _find_qemu(spec: TargetSpec) -> str:
-    return find_program("qemu-system-arm", f'Target "{spec.name}"', _GET_QEMU)
+def _find_qemu(spec: TargetSpec, board: Board) -> str:
+    family = board.architecture
+    return find_program(family.emulator, f'Target "{spec.name}"', family.get_emulator)
 
 
 def _find_compiler(spec: TargetSpec) -> tuple[str, ...]:
     """A program, or zig and its `cc` subcommand."""
     target = f'Target "{spec.name}"'
-    is_arm = core_of(spec).board is not None
+    family = board.architecture if (board := core_of(spec).board) else None
     choice = (spec.compiler or "").lower()
     if spec.compiler and choice not in ("gcc", "clang"):
         program = find_program(spec.compiler, target)
         return (program, "cc") if Path(program).name == "zig" else (program,)
-    gcc = ARM_GCC if is_arm else choice or "cc"
+    gcc = family.gcc if family else choice or "cc"
     if choice != "clang" and shutil.which(gcc):
         return (find_program(gcc, target),)
-    # Only the wheel's clang brings a run-time library for Cortex-M.
+    # Only the wheel's clang brings a run-time library for bare metal.
     wheel, system = _ziglang(), shutil.which("clang")
-    if choice != "gcc" and wheel and (is_arm or not system):
+    if choice != "gcc" and wheel and (family or not system):
         return wheel, "cc"
-    if choice == "clang" or (not choice and system and not is_arm):
+    if choice == "clang" or (not choice and system and not family):
         return (find_program("clang", target, _GET_CLANG),)
-    return (find_program(gcc, target, _GET_ARM_GCC if is_arm else _GET_HOST_TOOLS),)
+    return (find_program(gcc, target, family.get_compiler if family else _GET_HOST_TOOLS),)
 
 
 def _ziglang() -> str | None:
@@ -200,20 +199,21 @@ def _ziglang() -> str | None:
 
 
 def _bare_metal_clang(
-    driver: tuple[str, ...], spec: TargetSpec
+    driver: tuple[str, ...], family: Architecture, spec: TargetSpec
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The linker, and the options for compiling. A general clang borrows GCC's C library."""
-    if "-none-" in _ask(*driver, "-dumpmachine"):
+    if re.search(r"-none-|-elf$", _ask(*driver, "-dumpmachine")):
         return driver, ()
-    gcc = find_program(ARM_GCC, f'Target "{spec.name}", to link what clang compiles,', _GET_ARM_GCC)
-    headers = _newlib_headers(gcc, spec)
-    return (gcc,), ("--target=arm-none-eabi", "-fshort-enums", "-isystem", headers)
+    needed_by = f'Target "{spec.name}", to link what clang compiles,'
+    gcc = find_program(family.gcc, needed_by, family.get_compiler)
+    headers = _libc_headers(gcc, family, spec)
+    return (gcc,), (f"--target={family.triple}", *family.clang_flags, "-isystem", headers)
 
 
-def _newlib_headers(gcc: str, spec: TargetSpec) -> str:
+def _libc_headers(gcc: str, family: Architecture, spec: TargetSpec) -> str:
     library = Path(_ask(gcc, "-print-file-name=libc.a"))
     if not library.is_absolute():
-        raise InputError(f'Target "{spec.name}" needs a C library for {gcc}. {_GET_ARM_GCC}')
+        raise InputError(f'Target "{spec.name}" needs a C library for {gcc}. {family.get_compiler}')
     return str(library.parent / "../include")
 
 
@@ -223,11 +223,6 @@ def _find_archiver(compiler: str, spec: TargetSpec) -> tuple[str, ...]:
         return find_program("libtool", target, _GET_HOST_TOOLS), "-static", "-D", "-o"
     own = shutil.which(_ask(compiler, "-print-prog-name=ar"))
     return own or find_program("ar", target, _GET_HOST_TOOLS), "rcsD"
-
-
-def _machine_flags(flags: Sequence[str]) -> tuple[str, ...]:
-    """The options that choose among GCC's builds of its libraries."""
-    return tuple(flag for flag in flags if flag.startswith(("-mcpu", "-mfpu", "-mfloat-abi")))
 
 
 def _ask(program: str, *arguments: str) -> str:
