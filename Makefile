@@ -37,6 +37,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=src $(BIN)/mypy --package tinykiln
+	MYPYPATH=src $(BIN)/mypy tests/product/typed_flow.py
 	$(BIN)/lint-imports
 
 # Pins what is installed, so upgrade with pip first.

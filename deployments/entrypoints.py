@@ -20,7 +20,7 @@ from tinykiln.config.pipeline import Pipeline
 from tinykiln.deployments.schedules import check_schedulable
 from tinykiln.preflight import DEFAULT_OUT
 from tinykiln.runtime import monitoring
-from tinykiln.runtime.running import Result
+from tinykiln.runtime.publishing import Result
 
 
 def default_out(flow: str, config: Path) -> Path:

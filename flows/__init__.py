@@ -4,6 +4,6 @@ from tinykiln.flows.build import build
 from tinykiln.flows.golden import golden
 from tinykiln.flows.prepare import prepare
 from tinykiln.flows.sweep import sweep
-from tinykiln.runtime.running import Result
+from tinykiln.runtime.publishing import Result
 
 __all__ = ["Result", "build", "golden", "prepare", "sweep"]

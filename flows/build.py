@@ -1,200 +1,201 @@
-"""The `build` flow, and the wiring of one model's steps that `sweep` shares."""
+"""The `build` flow, and its stages, which `sweep` shares."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from prefect.futures import PrefectFuture
-
-from tinykiln.base.errors import CheckError, InputError
-from tinykiln.base.filenames import PAGE_FILE, REPORT_FILE, TRANSFORM_FILE
+from tinykiln import tasks
+from tinykiln.base.filenames import TRANSFORM_FILE
 from tinykiln.base.notices import warn
 from tinykiln.config.golden import GoldenSpec
 from tinykiln.config.pipeline import Pipeline
+from tinykiln.config.targets import TargetSpec
 from tinykiln.flows.golden import GoldenSteps, submit_golden_steps
-from tinykiln.flows.prepare import DataSteps, Pending, submit_data_steps
-from tinykiln.preflight import DEFAULT_OUT, check_buildable, host_of
-from tinykiln.runtime.display import publish_markdown
-from tinykiln.runtime.running import Result, pipeline_flow, publish, publish_failure
-from tinykiln.store import Artifact, Source
-from tinykiln.tasks import compilation, data, evaluation, model, report, suitability
-
-
-@dataclass(frozen=True)
-class ModelSteps:
-    imported: Artifact
-    data: DataSteps | None
-    calibration: PrefectFuture[Artifact] | None
-    exported: PrefectFuture[Artifact] | None
-    golden: GoldenSteps
-    compiled: dict[str, PrefectFuture[Artifact]]
-    """By target name."""
-    report: PrefectFuture[Artifact]
-    sources: dict[str, Source]
+from tinykiln.flows.prepare import DataSteps, submit_data_steps
+from tinykiln.preflight import DEFAULT_OUT, check_buildable, check_mode, host_of, refit_notices
+from tinykiln.runtime.bundles import publish_bundle
+from tinykiln.runtime.caching import Future
+from tinykiln.runtime.publishing import Result, step_warnings
+from tinykiln.runtime.running import pipeline_flow
+from tinykiln.store import Artifact, Source, kinds
+from tinykiln.tasks.compilation import LIBRARY_FOLDER
+from tinykiln.tasks.data import draw_random_calibration
+from tinykiln.tasks.model import inputs_of, is_quantized
+from tinykiln.tasks.report import Findings, create_report
+from tinykiln.tasks.suitability import check_settings
 
 
 @pipeline_flow(out=DEFAULT_OUT["build"])
 def build(pipeline: Pipeline) -> Result:
     """Quantize a model, compile it for each target, verify it there, and write the bundle."""
-    steps = submit_model_steps(pipeline)
-    exported: Pending = steps.exported
-    calibration: Pending = steps.calibration
-    external = {
-        spec.name: compilation.run_external_compiler.submit(exported, spec, pipeline.task)
-        for spec in pipeline.external_compilers
-    }
-    calibration_files = calibration and data.export_calibration.submit(
-        calibration, pipeline.calibration.files(), model.inputs_of(steps.imported)
-    )
-
-    findings = steps.report.result()
-    publish_markdown("report", (findings / report.UI_FILE).read_text("utf-8"))
-    contents: dict[str, Artifact | Path] = {
-        name: findings / name for name in (REPORT_FILE, PAGE_FILE)
-    }
-    found = findings.read_json(REPORT_FILE)
-    if failed := [gate for gate in found["gates"] if not gate["passed"]]:
-        folder = publish_failure(contents, sources=steps.sources)
-        reasons = "".join(f"  {gate['name']}: {gate['sentence']}\n" for gate in failed)
-        raise CheckError(
-            f"The build failed its gates, so no bundle was written or replaced.\n{reasons}"
-            f"{found['verdict']}\nSee why in {folder / PAGE_FILE}"
-        )
-
-    contents |= steps.golden.contents()
-    contents |= {f"external/{name}": step.result() for name, step in external.items()}
-    for name, compiled in steps.compiled.items():
-        contents[name] = compiled.result() / compilation.LIBRARY_FOLDER
-    if exported:
-        contents["."] = exported.result()
-    if calibration_files:
-        contents["calibration"] = calibration_files.result() / "calibration"
-    if steps.data:
-        contents[TRANSFORM_FILE] = steps.data.transform.result() / TRANSFORM_FILE
-    return publish(contents, sources=steps.sources)
+    inputs = read_inputs(pipeline)
+    model = quantize(pipeline, inputs)
+    vectors = submit_golden_steps(pipeline, model.shipped, inputs.data, model.exported)
+    targets = compile_and_verify(pipeline, inputs, model, vectors)
+    scores = evaluate(pipeline, inputs, model, targets, on="test")
+    exports = export(pipeline, inputs, model)
+    report = judge(pipeline, inputs, model, targets, scores)
+    return publish_bundle(report, _contents(inputs, vectors, targets, exports), inputs.sources)
 
 
-def submit_model_steps(
-    pipeline: Pipeline, evaluate_on: Literal["test", "val"] = "test"
-) -> ModelSteps:
-    """Submit every step up to the report. Waits only for the import, which decides the wiring."""
+@dataclass(frozen=True)
+class Inputs:
+    imported: Artifact[kinds.Imported]
+    quantizes: bool
+    data: DataSteps | None
+    calibration: Future[kinds.Calibration] | None
+    sources: dict[str, Source]
+
+
+def read_inputs(pipeline: Pipeline) -> Inputs:
+    """Waits for the import, which decides the wiring. No other stage waits before the report."""
     source = Source.of(*check_buildable(pipeline))
-    importing = model.import_model.submit(source, pipeline.input_shapes, pipeline.outputs)
-    prepared = submit_data_steps(pipeline) if pipeline.data else None
-    sources = {"model": source, **(prepared.sources if prepared else {})}
+    importing = tasks.import_model.submit(source, pipeline.input_shapes, pipeline.outputs)
+    data = submit_data_steps(pipeline) if pipeline.data else None
     imported = importing.result()
-    came_quantized, wants_int8 = model.is_quantized(imported), pipeline.quantization.mode == "int8"
-    if came_quantized and not wants_int8:
-        raise InputError(
-            f"{source.path.name} is already int8, so it cannot give float C. Remove "
-            "`quantization.mode: float`, or give the float model."
+    quantizes = check_mode(pipeline, is_quantized(imported))
+    calibration = data.calibration if data else None
+    if quantizes and not data:
+        drawn = pipeline.calibration.samples
+        calibration = draw_random_calibration.after(importing).submit(
+            inputs_of(imported), drawn, pipeline.seed
         )
-    quantizes = wants_int8 and not came_quantized
+    sources = {"model": source, **(data.sources if data else {})}
+    return Inputs(imported, quantizes, data, calibration, sources)
 
-    calibration: Pending = prepared.calibration if prepared else None
-    if quantizes and not prepared:
-        calibration = data.draw_random_calibration.submit(
-            model.inputs_of(imported), pipeline.calibration.samples, pipeline.seed
+
+@dataclass(frozen=True)
+class Model:
+    final: Artifact[kinds.Model]
+    shipped: Artifact[kinds.Model]
+    """`final`, and what only the C has: an anomaly score."""
+    overflow: Future[kinds.Overflow] | None
+    exported: Future[kinds.ModelFiles] | None
+
+
+def quantize(pipeline: Pipeline, inputs: Inputs) -> Model:
+    final: Artifact[kinds.Model] = inputs.imported
+    calibration, normal = inputs.calibration, pipeline.data.normal if pipeline.data else None
+    if inputs.quantizes and calibration:
+        golden = GoldenSpec(samples=pipeline.golden.samples, formats=pipeline.golden.formats)
+        raw_targets = pipeline.targets if pipeline.raw_input else ()
+        checked = check_settings.submit(
+            final, calibration, golden, pipeline.task, normal, raw_targets, *_raw(pipeline, inputs)
         )
-    final: Pending = imported
-    if quantizes:
-        checked = _submit_check(pipeline, imported, calibration, prepared)
-        after: Pending = {"wait_for": [checked]}
-        final = model.quantize_model.submit(imported, calibration, pipeline.quantization, **after)
-    overflow: Pending = model.check_overflow.submit(final) if wants_int8 else None
-    exported = model.export_model.submit(final) if wants_int8 else None
+        quantizing = tasks.quantize_model.after(checked)
+        final = quantizing.submit(final, calibration, pipeline.quantization)
+    is_int8 = pipeline.quantization.mode == "int8"
+    overflow = tasks.check_overflow.submit(final) if is_int8 else None
+    exported = tasks.export_model.submit(final) if is_int8 else None
     shipped = final
     if pipeline.task == "anomaly":
-        normal = pipeline.data.normal if pipeline.data else None
-        shipped = model.add_anomaly_score.submit(final, calibration, normal)
-    golden = submit_golden_steps(pipeline, shipped, prepared, exported)
+        shipped = tasks.add_anomaly_score.submit(final, calibration, normal)
+    return Model(final, shipped, overflow, exported)
 
-    name, host = pipeline.name, host_of(pipeline)
-    parts: Pending = prepared and (prepared.dataset, prepared.split, prepared.transform)
-    raw: Pending = (parts[0], parts[2]) if pipeline.raw_input else ()
-    compiled: dict[str, Pending] = {
-        spec.name: compilation.compile_model.submit(shipped, spec, name, *raw)
-        for spec in pipeline.targets
-    }
-    vectors: Pending = golden.vectors
-    self_test: Pending = golden.formats.get("c")
-    verified: dict[str, Pending] = {
-        spec.name: compilation.verify_target.submit(
-            compiled[spec.name], vectors, spec, name, self_test
-        )
-        for spec in pipeline.targets
-    }
 
-    scores: Pending = None
-    diagnosis: Pending = None
-    if calibration:
-        samples = evaluation.Samples(calibration, parts, evaluate_on)
-        on_host: Pending = compiled.get("host")
-        on_host = on_host or compilation.compile_model.submit(shipped, host, name, *raw)
-        scores = evaluation.evaluate_model.submit(
-            imported,
-            shipped,
-            on_host,
-            samples,
-            pipeline.task,
-            name,
-            host,
-            pipeline.head,
-            pipeline.class_axis,
-        )
-        diagnosis = evaluation.diagnose_model.submit(final, samples) if quantizes else None
+Targets = list[tuple[TargetSpec, Future[kinds.Library], Future[kinds.Verification]]]
 
-    findings = report.Findings(
-        model=final,
-        targets=[(spec, compiled[spec.name], verified[spec.name]) for spec in pipeline.targets],
-        evaluation=scores,
-        diagnosis=diagnosis,
-        overflow=overflow,
-        split=parts and parts[1],
-        calibration=calibration,
-    )
-    chosen = prepared.chosen if prepared else None
-    speakers: list[Pending] = [imported, *(parts or ()), chosen, calibration, final, shipped]
-    speakers += [
-        vectors,
-        *golden.formats.values(),
-        *compiled.values(),
-        *verified.values(),
-        scores,
-        diagnosis,
+
+def compile_and_verify(
+    pipeline: Pipeline, inputs: Inputs, model: Model, golden: GoldenSteps
+) -> Targets:
+    name, self_test = pipeline.name, golden.formats.get("c")
+    libraries = [_compile(pipeline, inputs, model, spec) for spec in pipeline.targets]
+    return [
+        (spec, library, tasks.verify_target.submit(library, golden.vectors, spec, name, self_test))
+        for spec, library in zip(pipeline.targets, libraries, strict=True)
     ]
-    reported = report.create_report.submit(
-        findings,
-        pipeline.gates,
-        pipeline.settings(),
-        {role: each.digest for role, each in sources.items()},
-        [*filter(None, speakers), *_refit_notice(pipeline)],
-    )
-    return ModelSteps(
-        imported, prepared, calibration, exported, golden, compiled, reported, sources
-    )
 
 
-def _submit_check(
-    pipeline: Pipeline, imported: Artifact, calibration: Pending, prepared: DataSteps | None
-) -> PrefectFuture[Artifact]:
-    golden = GoldenSpec(samples=pipeline.golden.samples, formats=pipeline.golden.formats)
-    normal = pipeline.data.normal if pipeline.data else None
-    raw: Pending = ()
-    if pipeline.raw_input and prepared:
-        raw = (pipeline.targets, prepared.dataset, prepared.transform)
-    return suitability.check_settings.submit(
-        imported, calibration, golden, pipeline.task, normal, *raw
-    )
+def _compile(
+    pipeline: Pipeline, inputs: Inputs, model: Model, target: TargetSpec
+) -> Future[kinds.Library]:
+    return tasks.compile_model.submit(model.shipped, target, pipeline.name, *_raw(pipeline, inputs))
 
 
-def _refit_notice(pipeline: Pipeline) -> list[str]:
-    if not (fitted := pipeline.fitted_steps()):
-        return []
-    notice = (
-        f"This build fitted {' and '.join(fitted)} on its own training split. That suits the "
-        "model only if it was trained after `prepare` with the same data, split and seed; to be "
-        "sure, set `transform` to the transform.h5 that `prepare` wrote."
+def _raw(
+    pipeline: Pipeline, inputs: Inputs
+) -> tuple[Future[kinds.Dataset] | None, Future[kinds.Transform] | None]:
+    """The preprocessing to compile in."""
+    data = inputs.data
+    return (data.dataset, data.transform) if pipeline.raw_input and data else (None, None)
+
+
+@dataclass(frozen=True)
+class Scores:
+    evaluation: Future[kinds.Evaluation] | None = None
+    diagnosis: Future[kinds.Diagnosis] | None = None
+
+
+def evaluate(
+    pipeline: Pipeline, inputs: Inputs, model: Model, targets: Targets, on: Literal["test", "val"]
+) -> Scores:
+    if inputs.calibration is None:
+        return Scores()
+    samples = tasks.Samples(inputs.calibration, inputs.data.parts if inputs.data else None, on)
+    host = host_of(pipeline)
+    shipped = next((library for spec, library, _ in targets if spec is host), None)
+    evaluation = tasks.evaluate_model.submit(
+        inputs.imported,
+        model.shipped,
+        shipped or _compile(pipeline, inputs, model, host),
+        samples,
+        pipeline.task,
+        pipeline.name,
+        host,
+        pipeline.head,
+        pipeline.class_axis,
     )
-    warn(notice)
-    return [notice]
+    diagnosis = tasks.diagnose_model.submit(model.final, samples) if inputs.quantizes else None
+    return Scores(evaluation, diagnosis)
+
+
+Exports = dict[str, Future[kinds.Files | kinds.ModelFiles]]
+"""By their place in the bundle."""
+
+
+def export(pipeline: Pipeline, inputs: Inputs, model: Model) -> Exports:
+    """What other tools get: the model, NPU compilers' output and the calibration set."""
+    exports: Exports = {".": model.exported} if model.exported else {}
+    for spec in pipeline.external_compilers:
+        compiled = tasks.run_external_compiler.submit(model.exported, spec, pipeline.task)
+        exports[f"external/{spec.name}"] = compiled
+    if inputs.calibration:
+        exports["calibration"] = tasks.export_calibration.submit(
+            inputs.calibration, pipeline.calibration.files(), inputs_of(inputs.imported)
+        )
+    return exports
+
+
+def judge(
+    pipeline: Pipeline, inputs: Inputs, model: Model, targets: Targets, scores: Scores
+) -> Artifact[kinds.Report]:
+    """Waits for every step so far, since the report holds their warnings."""
+    findings = Findings(
+        model=model.final,
+        targets=targets,
+        evaluation=scores.evaluation,
+        diagnosis=scores.diagnosis,
+        overflow=model.overflow,
+        split=inputs.data.split if inputs.data else None,
+        calibration=inputs.calibration,
+    )
+    for notice in (notices := refit_notices(pipeline)):
+        warn(notice)
+    digests = {role: source.digest for role, source in inputs.sources.items()}
+    warnings = [*step_warnings(), *notices]
+    settings = pipeline.settings()
+    return create_report.submit(findings, pipeline.gates, settings, digests, warnings).result()
+
+
+def _contents(
+    inputs: Inputs, golden: GoldenSteps, targets: Targets, exports: Exports
+) -> dict[str, Artifact | Path]:
+    contents = golden.contents()
+    contents |= {spec.name: library.result() / LIBRARY_FOLDER for spec, library, _ in targets}
+    contents |= {place: step.result() for place, step in exports.items()}
+    if inputs.calibration:
+        contents["calibration"] = exports["calibration"].result() / "calibration"
+    if inputs.data:
+        contents[TRANSFORM_FILE] = inputs.data.transform.result() / TRANSFORM_FILE
+    return contents

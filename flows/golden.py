@@ -2,25 +2,24 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from prefect.futures import PrefectFuture
 
 from tinykiln.base.filenames import REPORT_FILE
 from tinykiln.config.golden import MODEL_IN_FORMAT, VECTORS_FILE, GoldenSpec
 from tinykiln.config.pipeline import Pipeline
-from tinykiln.flows.prepare import DataSteps, Pending, submit_data_steps
+from tinykiln.flows.prepare import DataSteps, submit_data_steps
 from tinykiln.preflight import DEFAULT_OUT, check_golden
-from tinykiln.runtime.running import Result, pipeline_flow, publish
-from tinykiln.store import Artifact, Source
+from tinykiln.runtime.caching import Future
+from tinykiln.runtime.publishing import Result, publish
+from tinykiln.runtime.running import pipeline_flow
+from tinykiln.store import Artifact, Source, kinds
 from tinykiln.tasks import golden as tasks
 from tinykiln.tasks.model import export_model
 
 
 @dataclass(frozen=True)
 class GoldenSteps:
-    vectors: PrefectFuture[Artifact]
-    formats: dict[str, PrefectFuture[Artifact]]
+    vectors: Future[kinds.Vectors]
+    formats: dict[str, Future[kinds.GoldenFiles]]
 
     def contents(self) -> dict[str, Artifact | Path]:
         """The output folder's golden/, for `publish`. Waits for the steps."""
@@ -31,35 +30,39 @@ class GoldenSteps:
 
 
 def submit_golden_steps(
-    pipeline: Pipeline, model: Pending, data: DataSteps | None, exports: Pending
+    pipeline: Pipeline,
+    model: Artifact[kinds.Model],
+    data: DataSteps | None,
+    exports: Artifact[kinds.ModelFiles] | None,
 ) -> GoldenSteps:
     """For the model as it is compiled. `exports` is from `export_model`, if that is submitted."""
     spec = GoldenSpec(samples=pipeline.golden.samples, tolerance=pipeline.golden.tolerance)
-    calibration: Pending = data.calibration if data else None
+    calibration = data.calibration if data else None
     vectors = tasks.create_golden_vectors.submit(
         model, calibration, spec, pipeline.task, pipeline.seed
     )
     if pipeline.raw_input and data:
-        parts: tuple[Any, ...] = vectors, model, data.dataset, data.split, data.transform
-        vectors = tasks.add_raw_vectors.submit(*parts)
+        vectors = tasks.add_raw_vectors.submit(vectors, model, *data.parts)
     if exports is None and MODEL_IN_FORMAT.keys() & pipeline.golden.formats:
         exports = export_model.submit(model)
     return _submit_formats(pipeline, vectors, exports)
 
 
-def _submit_formats(pipeline: Pipeline, vectors: Pending, models: Pending) -> GoldenSteps:
+def _submit_formats(
+    pipeline: Pipeline, vectors: Future[kinds.Vectors], models: Artifact[kinds.ModelFiles] | None
+) -> GoldenSteps:
     ti = next((compiler.ti for compiler in pipeline.external_compilers if compiler.ti), None)
     # Each format gets only what it reads, so that other settings leave it cached.
-    settings: dict[str, dict[str, Any]] = {
-        "c": {"name": pipeline.name},
-        "nnpackage": {"name": pipeline.name, "models": models},
-        "onnx": {"models": models},
-        "nxp": {"nxp_digits": pipeline.golden.nxp_digits},
-        "ti": {"task": pipeline.task, "ti": ti},
-        "mlperf": {"task": pipeline.task},
-    }
-    formats: dict[str, PrefectFuture[Artifact]] = {
-        name: tasks.write_golden_format.submit(vectors, name, **settings.get(name, {}))
+    formats: dict[str, Future[kinds.GoldenFiles]] = {
+        name: tasks.write_golden_format.submit(
+            vectors,
+            name,
+            name=pipeline.name if name in ("c", "nnpackage") else "model",
+            task=pipeline.task if name in ("ti", "mlperf") else "classification",
+            models=models if name in MODEL_IN_FORMAT else None,
+            nxp_digits=pipeline.golden.nxp_digits if name == "nxp" else 2,
+            ti=ti if name == "ti" else None,
+        )
         for name in dict.fromkeys(pipeline.golden.formats)
     }
     return GoldenSteps(vectors, formats)
@@ -69,7 +72,7 @@ def _submit_formats(pipeline: Pipeline, vectors: Pending, models: Pending) -> Go
 def golden(pipeline: Pipeline) -> Result:
     """Run an ONNX, TFLite or frozen TensorFlow model as it is, and write its golden vectors."""
     sources = {"model": Source.of(*check_golden(pipeline))}
-    calibration: Pending = None
+    calibration = None
     if pipeline.golden.inputs:
         sources["inputs"] = Source.of(pipeline.golden.inputs)
     elif pipeline.data:

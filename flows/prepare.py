@@ -2,34 +2,34 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from prefect.futures import PrefectFuture
 
 from tinykiln.base.filenames import DATASET_FILE, REPORT_FILE, TRANSFORM_FILE
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.preprocess import WindowStep, window_step
 from tinykiln.data.source_files import companion_files
 from tinykiln.preflight import DEFAULT_OUT, check_data
-from tinykiln.runtime.running import Result, pipeline_flow, publish, run_warnings
-from tinykiln.store import Artifact, Source
+from tinykiln.runtime.caching import Future
+from tinykiln.runtime.publishing import Result, publish, run_warnings
+from tinykiln.runtime.running import pipeline_flow
+from tinykiln.store import Source, kinds
 from tinykiln.tasks import data as tasks
-
-Pending = Any
-"""A future as a task's argument. Prefect hands over its artifact, which types cannot say."""
+from tinykiln.tasks.evaluation import DataParts
 
 
 @dataclass(frozen=True)
 class DataSteps:
     """None of these depends on the model."""
 
-    dataset: PrefectFuture[Artifact]
-    split: PrefectFuture[Artifact]
-    transform: PrefectFuture[Artifact]
-    chosen: PrefectFuture[Artifact]
-    calibration: PrefectFuture[Artifact]
+    dataset: Future[kinds.Dataset]
+    split: Future[kinds.Split]
+    transform: Future[kinds.Transform]
+    calibration: Future[kinds.Calibration]
     sources: dict[str, Source]
     """The user's files, by role."""
+
+    @property
+    def parts(self) -> DataParts:
+        return self.dataset, self.split, self.transform
 
 
 def submit_data_steps(pipeline: Pipeline) -> DataSteps:
@@ -42,25 +42,21 @@ def submit_data_steps(pipeline: Pipeline) -> DataSteps:
         stored = tasks.read_transform_window(sources["transform"]).read_json("window.json")
         window = stored and WindowStep.model_validate(stored)
 
-    dataset: Pending
-    transform: Pending
     if data.random:
         dataset = tasks.draw_random_dataset.submit(data.random, seed)
     else:
         dataset = tasks.ingest_dataset.submit(
             sources["data"], sources.get("test_data"), data.reader(), pipeline.task
         )
-    split: Pending = tasks.split_dataset.submit(dataset, pipeline.split, window, seed)
+    split = tasks.split_dataset.submit(dataset, pipeline.split, window, seed)
     if pipeline.transform:
         transform = tasks.pin_transform.submit(dataset, split, sources["transform"])
     else:
         transform = tasks.fit_transform.submit(dataset, split, pipeline.preprocess)
     spec = pipeline.calibration
-    chosen: Pending = tasks.sample_calibration.submit(
-        dataset, split, spec.samples, spec.weights, seed
-    )
+    chosen = tasks.sample_calibration.submit(dataset, split, spec.samples, spec.weights, seed)
     calibration = tasks.generate_calibration.submit(dataset, split, transform, chosen)
-    return DataSteps(dataset, split, transform, chosen, calibration, sources)
+    return DataSteps(dataset, split, transform, calibration, sources)
 
 
 def _source(path: Path) -> Source:
@@ -71,15 +67,13 @@ def _source(path: Path) -> Source:
 def prepare(pipeline: Pipeline) -> Result:
     """Read, split and transform a dataset, and write it with its transform and calibration set."""
     steps = submit_data_steps(pipeline)
-    parts: tuple[Pending, Pending, Pending] = steps.dataset, steps.split, steps.transform
-    dataset = tasks.write_dataset.submit(*parts)
+    dataset = tasks.write_dataset.submit(*steps.parts)
     subsets = {
-        f"subsets/{spec.name}": tasks.write_subsets.submit(*parts, spec, pipeline.seed)
+        f"subsets/{spec.name}": tasks.write_subsets.submit(*steps.parts, spec, pipeline.seed)
         for spec in pipeline.subsets
     }
-    calibration = steps.calibration.result()
-    files = tasks.export_calibration.submit(calibration, pipeline.calibration.files())
-    report = tasks.report_data.submit(*parts, calibration, run_warnings())
+    files = tasks.export_calibration.submit(steps.calibration, pipeline.calibration.files())
+    report = tasks.report_data.submit(*steps.parts, steps.calibration, run_warnings())
     return publish(
         {
             DATASET_FILE: dataset.result() / DATASET_FILE,

@@ -12,10 +12,12 @@ from tinykiln.base import notices
 from tinykiln.base.errors import InputError
 from tinykiln.base.filenames import REPORT_FILE
 from tinykiln.config.pipeline import Pipeline
-from tinykiln.flows.build import submit_model_steps
+from tinykiln.flows.build import compile_and_verify, evaluate, judge, quantize, read_inputs
+from tinykiln.flows.golden import submit_golden_steps
 from tinykiln.preflight import DEFAULT_OUT
+from tinykiln.runtime.publishing import Result, publish
 from tinykiln.runtime.run import branch
-from tinykiln.runtime.running import Result, pipeline_flow, publish
+from tinykiln.runtime.running import pipeline_flow
 from tinykiln.store import Artifact, Source, StaleInputError
 from tinykiln.sweep.members import member_pipeline, shown
 from tinykiln.sweep.summary import SweepReport
@@ -76,14 +78,16 @@ def _build(base: Pipeline, overrides: dict[str, JsonValue]) -> _Member:
     with branch() as run:
         try:
             notices.check_stop()
-            steps = submit_model_steps(member_pipeline(base, overrides), evaluate_on="val")
-            report = steps.report.result()
-            error = run.first_error()
+            pipeline = member_pipeline(base, overrides)
+            inputs = read_inputs(pipeline)
+            model = quantize(pipeline, inputs)
+            vectors = submit_golden_steps(pipeline, model.shipped, inputs.data, model.exported)
+            targets = compile_and_verify(pipeline, inputs, model, vectors)
+            scores = evaluate(pipeline, inputs, model, targets, on="val")
+            return _Member(judge(pipeline, inputs, model, targets, scores), sources=inputs.sources)
         except Exception as raised:
             error = run.first_error() or raised
     notices.check_stop()
-    if error is None:
-        return _Member(report, sources=dict(steps.sources))
     if isinstance(error, StaleInputError):
         raise error
     return _Member(error=error)

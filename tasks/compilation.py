@@ -6,7 +6,7 @@ from tinykiln.base.filenames import FACTS_FILE, TRANSFORM_FILE
 from tinykiln.config.base import Task
 from tinykiln.config.targets import ExternalCompilerSpec, TargetSpec
 from tinykiln.runtime.caching import cached_task
-from tinykiln.store import Artifact, current_store
+from tinykiln.store import Artifact, current_store, kinds
 from tinykiln.tasks.model import anomaly_of, graph_of, inputs_of
 
 if TYPE_CHECKING:
@@ -18,12 +18,12 @@ LAYOUT_FILE = "layout.json"
 
 @cached_task(label="{target.name}")
 def compile_model(
-    model: Artifact,
+    model: Artifact[kinds.Model],
     target: TargetSpec,
     name: str = "model",
-    dataset: Artifact | None = None,
-    transform: Artifact | None = None,
-) -> Artifact:
+    dataset: Artifact[kinds.Dataset] | None = None,
+    transform: Artifact[kinds.Transform] | None = None,
+) -> Artifact[kinds.Library]:
     """Generate C and build it, into the artifact's folder "library".
 
     With a dataset and its transform, the preprocessing is compiled in too.
@@ -43,12 +43,12 @@ def compile_model(
 
 @cached_task(label="{target.name}")
 def verify_target(
-    compiled: Artifact,
-    vectors: Artifact,
+    compiled: Artifact[kinds.Library],
+    vectors: Artifact[kinds.Vectors],
     target: TargetSpec,
     name: str = "model",
-    self_test: Artifact | None = None,
-) -> Artifact:
+    self_test: Artifact[kinds.GoldenFiles] | None = None,
+) -> Artifact[kinds.Verification]:
     """Run the golden vectors on the target. One differing bit raises `CheckError`.
 
     `self_test` is the golden format `c`, which is then run as firmware would run it.
@@ -65,8 +65,10 @@ def verify_target(
 
 @cached_task(label="{spec.name}")
 def run_external_compiler(
-    exported: Artifact | None, spec: ExternalCompilerSpec, task: Task = "classification"
-) -> Artifact:
+    exported: Artifact[kinds.ModelFiles] | None,
+    spec: ExternalCompilerSpec,
+    task: Task = "classification",
+) -> Artifact[kinds.Files]:
     """Hand the exported model to an NPU compiler, and keep what it writes and prints."""
     from tinykiln.targets.external import compile_external
 
@@ -77,7 +79,10 @@ def run_external_compiler(
 
 
 def raw_inputs_of(
-    model: Artifact, dataset: Artifact, transform: Artifact, target: TargetSpec
+    model: Artifact[kinds.Model],
+    dataset: Artifact[kinds.Dataset],
+    transform: Artifact[kinds.Transform],
+    target: TargetSpec,
 ) -> "list[RawInput]":
     from tinykiln.data.facts import DatasetFacts
     from tinykiln.preprocess import load_transform

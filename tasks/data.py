@@ -16,7 +16,7 @@ from tinykiln.config.data import (
 from tinykiln.config.preprocess import Step, WindowStep
 from tinykiln.runtime.caching import cached_task
 from tinykiln.runtime.display import markdown_image, publish_markdown, publish_table
-from tinykiln.store import Artifact, Source, current_store
+from tinykiln.store import Artifact, Source, current_store, kinds
 
 if TYPE_CHECKING:
     from tinykiln.data.facts import DrawFacts, TransformFacts
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @cached_task
 def ingest_dataset(
     source: Source, test_source: Source | None, spec: ReaderSpec, task: Task
-) -> Artifact:
+) -> Artifact[kinds.Dataset]:
     """Read a dataset of any format into the canonical HDF5 file."""
     from tinykiln.data.dataset.ingest import ingest
 
@@ -39,7 +39,7 @@ def ingest_dataset(
 
 
 @cached_task
-def draw_random_dataset(spec: RandomDataSpec, seed: int) -> Artifact:
+def draw_random_dataset(spec: RandomDataSpec, seed: int) -> Artifact[kinds.Dataset]:
     """Make a canonical dataset of seeded random samples, which have no labels."""
     from tinykiln.data.dataset.ingest import ingest_random
 
@@ -50,8 +50,8 @@ def draw_random_dataset(spec: RandomDataSpec, seed: int) -> Artifact:
 
 @cached_task
 def split_dataset(
-    dataset: Artifact, spec: SplitSpec, window: WindowStep | None, seed: int
-) -> Artifact:
+    dataset: Artifact[kinds.Dataset], spec: SplitSpec, window: WindowStep | None, seed: int
+) -> Artifact[kinds.Split]:
     """Divide the dataset into train, val and test, and place the windows within each."""
     from tinykiln.data.splits import split
 
@@ -67,7 +67,9 @@ def split_dataset(
 
 
 @cached_task
-def fit_transform(dataset: Artifact, split: Artifact, steps: tuple[Step, ...]) -> Artifact:
+def fit_transform(
+    dataset: Artifact[kinds.Dataset], split: Artifact[kinds.Split], steps: tuple[Step, ...]
+) -> Artifact[kinds.Transform]:
     """Fit the preprocessing on the training split. The artifact holds transform.h5."""
     from tinykiln.data.transforms import fit_on_train
 
@@ -78,7 +80,7 @@ def fit_transform(dataset: Artifact, split: Artifact, steps: tuple[Step, ...]) -
 
 
 @cached_task
-def read_transform_window(source: Source) -> Artifact:
+def read_transform_window(source: Source) -> Artifact[kinds.Files]:
     """Put a transform file's window step, which the split needs, into window.json."""
     from tinykiln.preprocess import load_transform
 
@@ -86,7 +88,9 @@ def read_transform_window(source: Source) -> Artifact:
 
 
 @cached_task
-def pin_transform(dataset: Artifact, split: Artifact, source: Source) -> Artifact:
+def pin_transform(
+    dataset: Artifact[kinds.Dataset], split: Artifact[kinds.Split], source: Source
+) -> Artifact[kinds.Transform]:
     """Take a transform.h5 as it is, instead of fitting one."""
     from tinykiln.data import transforms
 
@@ -98,8 +102,12 @@ def pin_transform(dataset: Artifact, split: Artifact, source: Source) -> Artifac
 
 @cached_task
 def sample_calibration(
-    dataset: Artifact, split: Artifact, samples: int, weights: ClassWeights, seed: int
-) -> Artifact:
+    dataset: Artifact[kinds.Dataset],
+    split: Artifact[kinds.Split],
+    samples: int,
+    weights: ClassWeights,
+    seed: int,
+) -> Artifact[kinds.Chosen]:
     """Choose the calibration samples from the training split, by class weights."""
     from tinykiln.data.calibration.generate import choose_samples
 
@@ -111,8 +119,11 @@ def sample_calibration(
 
 @cached_task
 def generate_calibration(
-    dataset: Artifact, split: Artifact, transform: Artifact, chosen: Artifact
-) -> Artifact:
+    dataset: Artifact[kinds.Dataset],
+    split: Artifact[kinds.Split],
+    transform: Artifact[kinds.Transform],
+    chosen: Artifact[kinds.Chosen],
+) -> Artifact[kinds.Calibration]:
     """Transform the chosen samples into the calibration set that quantization reads."""
     from tinykiln.data.calibration.generate import store_chosen
 
@@ -122,7 +133,9 @@ def generate_calibration(
 
 
 @cached_task
-def draw_random_calibration(model: ModelInputs, samples: int, seed: int) -> Artifact:
+def draw_random_calibration(
+    model: ModelInputs, samples: int, seed: int
+) -> Artifact[kinds.Calibration]:
     """Make a calibration set of seeded random inputs, for a model that comes with no data."""
     from tinykiln.data.calibration.generate import store_random
 
@@ -133,8 +146,10 @@ def draw_random_calibration(model: ModelInputs, samples: int, seed: int) -> Arti
 
 @cached_task
 def export_calibration(
-    calibration: Artifact, spec: CalibrationFilesSpec, model: ModelInputs | None = None
-) -> Artifact:
+    calibration: Artifact[kinds.Calibration],
+    spec: CalibrationFilesSpec,
+    model: ModelInputs | None = None,
+) -> Artifact[kinds.Files]:
     """Write the calibration set for other tools, into the artifact's folder "calibration"."""
     from tinykiln.data.calibration import export
 
@@ -144,7 +159,11 @@ def export_calibration(
 
 
 @cached_task
-def write_dataset(dataset: Artifact, split: Artifact, transform: Artifact) -> Artifact:
+def write_dataset(
+    dataset: Artifact[kinds.Dataset],
+    split: Artifact[kinds.Split],
+    transform: Artifact[kinds.Transform],
+) -> Artifact[kinds.Files]:
     """Write dataset.h5: every split, transformed."""
     from tinykiln.data.training.prepared import write_prepared
 
@@ -155,8 +174,12 @@ def write_dataset(dataset: Artifact, split: Artifact, transform: Artifact) -> Ar
 
 @cached_task(label="{spec.name}")
 def write_subsets(
-    dataset: Artifact, split: Artifact, transform: Artifact, spec: SubsetsSpec, seed: int
-) -> Artifact:
+    dataset: Artifact[kinds.Dataset],
+    split: Artifact[kinds.Split],
+    transform: Artifact[kinds.Transform],
+    spec: SubsetsSpec,
+    seed: int,
+) -> Artifact[kinds.Files]:
     """Write a label-skewed subset for each participant, and subsets.json."""
     from tinykiln.data.training import prepared
 
@@ -167,12 +190,12 @@ def write_subsets(
 
 @cached_task
 def report_data(
-    dataset: Artifact,
-    split: Artifact,
-    transform: Artifact,
-    calibration: Artifact,
+    dataset: Artifact[kinds.Dataset],
+    split: Artifact[kinds.Split],
+    transform: Artifact[kinds.Transform],
+    calibration: Artifact[kinds.Calibration],
     warnings: tuple[str, ...],
-) -> Artifact:
+) -> Artifact[kinds.Report]:
     """Join the data steps' facts into report.json."""
     from tinykiln.data.facts import DataReport
 

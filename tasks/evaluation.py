@@ -12,7 +12,7 @@ from tinykiln.config.data import SplitName
 from tinykiln.config.targets import TargetSpec
 from tinykiln.preflight import HOST
 from tinykiln.runtime.caching import cached_task
-from tinykiln.store import Artifact, current_store
+from tinykiln.store import Artifact, current_store, kinds
 from tinykiln.tasks.compilation import LIBRARY_FOLDER
 from tinykiln.tasks.model import REFERENCE_FILE, anomaly_of, graph_of, inputs_of, is_quantized
 
@@ -23,14 +23,15 @@ if TYPE_CHECKING:
 _BATCH_VALUES = 1 << 22
 _WATCHED_SAMPLES = 512
 """A smaller test set is topped up from the calibration set, to look for a collapse in."""
+DataParts = tuple[Artifact[kinds.Dataset], Artifact[kinds.Split], Artifact[kinds.Transform]]
 
 
 @dataclass(frozen=True)
 class Samples:
     """What a model is judged on: a split of the data or, with no data, the calibration set."""
 
-    calibration: Artifact
-    data: tuple[Artifact, Artifact, Artifact] | None = None
+    calibration: Artifact[kinds.Calibration]
+    data: DataParts | None = None
     """The dataset, its split and its transform."""
     split: Literal["test", "val"] = "test"
 
@@ -47,7 +48,7 @@ class Samples:
         facts = self.data[0].read_json(FACTS_FILE) if self.data else {}
         return list((facts.get("label_maps") or {}).get("names") or facts.get("class_names", ()))
 
-    def batches(self, model: Artifact, batch_size: int = 128) -> Iterator["Batch"]:
+    def batches(self, model: Artifact[kinds.Model], batch_size: int = 128) -> Iterator["Batch"]:
         from tinykiln.data.batches import calibration_batches, split_batches
 
         source, takes = self.source(), inputs_of(model)
@@ -59,16 +60,16 @@ class Samples:
 
 @cached_task
 def evaluate_model(
-    imported: Artifact,
-    model: Artifact,
-    compiled: Artifact,
+    imported: Artifact[kinds.Imported],
+    model: Artifact[kinds.Model],
+    compiled: Artifact[kinds.Library],
     samples: Samples,
     task: Task = "classification",
     name: str = "model",
     host: TargetSpec = HOST,
     head: HeadKind | None = None,
     class_axis: Literal["first", "last"] | None = None,
-) -> Artifact:
+) -> Artifact[kinds.Evaluation]:
     """Score `model`, by its C as `compiled` for `host`, beside the float model `imported`."""
     from tinykiln.data.axes import fit_targets
     from tinykiln.data.batches import calibration_batches
@@ -121,7 +122,7 @@ def evaluate_model(
 
 
 @cached_task
-def diagnose_model(model: Artifact, samples: Samples) -> Artifact:
+def diagnose_model(model: Artifact[kinds.Model], samples: Samples) -> Artifact[kinds.Diagnosis]:
     """Measure each layer's noise and clipping, for a model that `quantize_model` made."""
     from tinykiln.data.batches import calibration_batches
     from tinykiln.quantize import Quantized, diagnose

@@ -9,14 +9,18 @@ from tinykiln.config.base import Task
 from tinykiln.config.golden import VECTORS_FILE, GoldenFormat, GoldenSpec
 from tinykiln.config.targets import TiSpec
 from tinykiln.runtime.caching import cached_task
-from tinykiln.store import Artifact, Source, current_store
+from tinykiln.store import Artifact, Source, current_store, kinds
 from tinykiln.tasks.model import anomaly_of, graph_of, inputs_of
 
 
 @cached_task
 def create_golden_vectors(
-    model: Artifact, calibration: Artifact | None, spec: GoldenSpec, task: Task, seed: int
-) -> Artifact:
+    model: Artifact[kinds.Model],
+    calibration: Artifact[kinds.Calibration] | None,
+    spec: GoldenSpec,
+    task: Task,
+    seed: int,
+) -> Artifact[kinds.Vectors]:
     """Choose inputs that expose faults, with the interpreter's results, as vectors.npz."""
     from tinykiln.data.batches import calibration_batches
     from tinykiln.golden import select_vectors
@@ -31,13 +35,17 @@ def create_golden_vectors(
 
 @cached_task
 def add_raw_vectors(
-    vectors: Artifact, model: Artifact, dataset: Artifact, split: Artifact, transform: Artifact
-) -> Artifact:
+    vectors: Artifact[kinds.Vectors],
+    model: Artifact[kinds.Model],
+    dataset: Artifact[kinds.Dataset],
+    split: Artifact[kinds.Split],
+    transform: Artifact[kinds.Transform],
+) -> Artifact[kinds.Vectors]:
     """Add unprocessed training samples, with which `<name>_set_raw_input` is verified."""
     from tinykiln.golden import Vectors
     from tinykiln.golden.from_data import with_raw_samples
 
-    for message in vectors.warnings:  # The result stands in for `vectors`, also in the report.
+    for message in vectors.warnings:  # The result stands in for `vectors`.
         warn(message)
     extended = with_raw_samples(
         Vectors.load(vectors / VECTORS_FILE),
@@ -57,9 +65,9 @@ def record_golden_vectors(
     source: Source,
     spec: GoldenSpec,
     input_shapes: Mapping[str, Sequence[int]],
-    calibration: Artifact | None,
+    calibration: Artifact[kinds.Calibration] | None,
     seed: int,
-) -> Artifact:
+) -> Artifact[kinds.Recorded]:
     """Run a model file as it is on `spec.inputs`, or else a calibration set, or else random inputs.
 
     The artifact holds vectors.npz, report.json, and the model where a format may need it.
@@ -79,14 +87,14 @@ def record_golden_vectors(
 
 @cached_task(label="{format_name}")
 def write_golden_format(
-    vectors: Artifact,
+    vectors: Artifact[kinds.Vectors],
     format_name: GoldenFormat,
     name: str = "model",
     task: Task = "classification",
-    models: Artifact | None = None,
+    models: Artifact[kinds.ModelFiles] | None = None,
     nxp_digits: int = 2,
     ti: TiSpec | None = None,
-) -> Artifact:
+) -> Artifact[kinds.GoldenFiles]:
     """Write one format. `models` holds the model file that nnpackage and onnx include."""
     from tinykiln.golden import FormatContext, Vectors, write_format
     from tinykiln.targets.ti import default_flags, flags

@@ -9,7 +9,7 @@ from tinykiln.base.filenames import FACTS_FILE
 from tinykiln.config.data import ModelInputs
 from tinykiln.config.quantization import QuantizationSpec
 from tinykiln.runtime.caching import cached_task
-from tinykiln.store import Artifact, Source, current_store
+from tinykiln.store import Artifact, Source, current_store, kinds
 
 if TYPE_CHECKING:
     from tinykiln.evaluate import AnomalyScore
@@ -25,7 +25,7 @@ def import_model(
     source: Source,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     outputs: Sequence[str] = (),
-) -> Artifact:
+) -> Artifact[kinds.Imported]:
     """Read an ONNX, TFLite or .pt2 file into a fused, channels-last graph.
 
     With `outputs`, only those tensors are kept, and what they need.
@@ -36,7 +36,9 @@ def import_model(
 
 
 @cached_task
-def quantize_model(model: Artifact, calibration: Artifact, spec: QuantizationSpec) -> Artifact:
+def quantize_model(
+    model: Artifact[kinds.Model], calibration: Artifact[kinds.Calibration], spec: QuantizationSpec
+) -> Artifact[kinds.Model]:
     """Make a float model fully int8."""
     import torch  # noqa: F401  (named here, it is loaded once for the steps that follow too)
 
@@ -54,8 +56,10 @@ def quantize_model(model: Artifact, calibration: Artifact, spec: QuantizationSpe
 
 @cached_task
 def add_anomaly_score(
-    model: Artifact, calibration: Artifact | None = None, normal: str | None = None
-) -> Artifact:
+    model: Artifact[kinds.Model],
+    calibration: Artifact[kinds.Calibration] | None = None,
+    normal: str | None = None,
+) -> Artifact[kinds.Model]:
     """The same model, with a score that its C offers and a threshold from the normal samples."""
     from tinykiln.data.batches import calibration_batches
     from tinykiln.evaluate import fit_anomaly_score
@@ -82,7 +86,7 @@ def add_anomaly_score(
 
 
 @cached_task
-def check_overflow(model: Artifact) -> Artifact:
+def check_overflow(model: Artifact[kinds.Model]) -> Artifact[kinds.Overflow]:
     """Prove that no input can overflow an int32 accumulator of an int8 model."""
     from tinykiln.quantize import prove_no_overflow
 
@@ -90,7 +94,7 @@ def check_overflow(model: Artifact) -> Artifact:
 
 
 @cached_task
-def export_model(model: Artifact) -> Artifact:
+def export_model(model: Artifact[kinds.Model]) -> Artifact[kinds.ModelFiles]:
     """Write an int8 model as model.int8.tflite and model.int8.onnx; a float one has no ".int8"."""
     from tinykiln.formats.onnx.qdq import write_qdq
     from tinykiln.formats.tflite import write_tflite
@@ -103,24 +107,24 @@ def export_model(model: Artifact) -> Artifact:
     return draft.artifact
 
 
-def graph_of(model: Artifact, file: str = GRAPH_FILE) -> "Graph":
+def graph_of(model: Artifact[kinds.Model], file: str = GRAPH_FILE) -> "Graph":
     from tinykiln.formats.native import load_graph
 
     return load_graph(model / file)
 
 
-def anomaly_of(model: Artifact) -> "AnomalyScore | None":
+def anomaly_of(model: Artifact[kinds.Model]) -> "AnomalyScore | None":
     from tinykiln.evaluate import AnomalyScore
 
     exists = (model / ANOMALY_FILE).exists()
     return AnomalyScore.model_validate(model.read_json(ANOMALY_FILE)) if exists else None
 
 
-def inputs_of(model: Artifact) -> ModelInputs:
+def inputs_of(model: Artifact[kinds.Model]) -> ModelInputs:
     return ModelInputs.model_validate(model.read_json(FACTS_FILE)["inputs"])
 
 
-def is_quantized(model: Artifact) -> bool:
+def is_quantized(model: Artifact[kinds.Model]) -> bool:
     return bool(model.read_json(FACTS_FILE)["quantized"])
 
 

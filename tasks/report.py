@@ -4,31 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tinykiln.base.filenames import FACTS_FILE, PAGE_FILE, REPORT_FILE
+from tinykiln.base.filenames import FACTS_FILE, PAGE_FILE, REPORT_FILE, UI_FILE
 from tinykiln.config.gates import GatesSpec
 from tinykiln.config.targets import TargetSpec
 from tinykiln.runtime.caching import cached_task
 from tinykiln.runtime.display import escape, markdown_table
 from tinykiln.runtime.keys import versions
-from tinykiln.store import Artifact, current_store
+from tinykiln.store import Artifact, current_store, kinds
 from tinykiln.tasks.compilation import LAYOUT_FILE
 from tinykiln.tasks.model import graph_of
-
-UI_FILE = "ui.md"
 
 
 @dataclass(frozen=True)
 class Findings:
     """The artifacts that a report is made from. None stands for a step that did not apply."""
 
-    model: Artifact
-    targets: Sequence[tuple[TargetSpec, Artifact, Artifact]]
+    model: Artifact[kinds.Model]
+    targets: Sequence[tuple[TargetSpec, Artifact[kinds.Library], Artifact[kinds.Verification]]]
     """Each with what `compile_model` and `verify_target` returned."""
-    evaluation: Artifact | None = None
-    diagnosis: Artifact | None = None
-    overflow: Artifact | None = None
-    split: Artifact | None = None
-    calibration: Artifact | None = None
+    evaluation: Artifact[kinds.Evaluation] | None = None
+    diagnosis: Artifact[kinds.Diagnosis] | None = None
+    overflow: Artifact[kinds.Overflow] | None = None
+    split: Artifact[kinds.Split] | None = None
+    calibration: Artifact[kinds.Calibration] | None = None
 
 
 @cached_task
@@ -37,11 +35,11 @@ def create_report(
     gates: GatesSpec,
     settings: dict[str, Any],
     sources: dict[str, str],
-    warnings: Sequence[Artifact | str] = (),
-) -> Artifact:
+    warnings: Sequence[str] = (),
+) -> Artifact[kinds.Report]:
     """Judge a build by its gates, and write report.json and report.html. A failed gate is no error.
 
-    `settings` and `sources` are as in the manifest. An artifact in `warnings` stands for its own.
+    `settings` and `sources` are as in the manifest.
     """
     from tinykiln.codegen import Layout
     from tinykiln.data.facts import CalibrationFacts, SplitFacts
@@ -58,12 +56,11 @@ def create_report(
     diagnosis = Diagnosis(**facts) if (facts := _facts(findings.diagnosis)) else None
     split = SplitFacts(**facts) if (facts := _facts(findings.split)) else None
     drawn = CalibrationFacts(**facts) if (facts := _facts(findings.calibration)) else None
-    said = [[each] if isinstance(each, str) else each.warnings for each in warnings]
     report = Report(
         name=settings["name"],
         task=settings["task"],
         mode="int8" if model.quantized else "float",
-        warnings=list(dict.fromkeys(message for messages in said for message in messages)),
+        warnings=list(warnings),
         evaluated_on=evaluation.get("on"),
         scores=evaluation.get("scores"),
         macs=model.macs,

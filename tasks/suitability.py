@@ -7,22 +7,22 @@ from tinykiln.config.base import Task
 from tinykiln.config.golden import GoldenSpec
 from tinykiln.config.targets import TargetSpec
 from tinykiln.runtime.caching import cached_task
-from tinykiln.store import Artifact, current_store
+from tinykiln.store import Artifact, current_store, kinds
 from tinykiln.tasks.compilation import raw_inputs_of
 from tinykiln.tasks.model import graph_of
 
 
 @cached_task
 def check_settings(
-    model: Artifact,
-    calibration: Artifact,
+    model: Artifact[kinds.Model],
+    calibration: Artifact[kinds.Calibration],
     golden: GoldenSpec,
     task: Task = "classification",
     normal: str | None = None,
     raw_targets: Sequence[TargetSpec] = (),
-    dataset: Artifact | None = None,
-    transform: Artifact | None = None,
-) -> Artifact:
+    dataset: Artifact[kinds.Dataset] | None = None,
+    transform: Artifact[kinds.Transform] | None = None,
+) -> Artifact[kinds.Files]:
     """Raise what later steps would. `raw_targets` are to get the transform compiled in."""
     from tinykiln.evaluate import AnomalyScore
     from tinykiln.evaluate.normal_class import named_class

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from tinykiln.base.filenames import REPORT_FILE
 from tinykiln.runtime.caching import cached_task
 from tinykiln.runtime.display import escape, markdown_image, markdown_table, publish_markdown
-from tinykiln.store import Artifact, current_store
+from tinykiln.store import Artifact, current_store, kinds
 from tinykiln.sweep.summary import Cost, Row, SweepReport, rows_of
 
 
@@ -20,7 +20,9 @@ class Outcome(BaseModel):
 
 
 @cached_task
-def compare_members(outcomes: Sequence[Outcome], cost: Cost | None = None) -> Artifact:
+def compare_members(
+    outcomes: Sequence[Outcome], cost: Cost | None = None
+) -> Artifact[kinds.Report]:
     """Write report.json, sweep.csv and sweep.png."""
     from tinykiln.sweep.results import write_plot, write_table
 

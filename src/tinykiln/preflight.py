@@ -91,6 +91,27 @@ def check_buildable(pipeline: Pipeline) -> list[Path]:
     return files
 
 
+def check_mode(pipeline: Pipeline, came_quantized: bool) -> bool:
+    """Returns whether the build has to quantize."""
+    wants_int8 = pipeline.quantization.mode == "int8"
+    if came_quantized and not wants_int8 and pipeline.model:
+        raise InputError(
+            f"{pipeline.model.name} is already int8, so it cannot give float C. Remove "
+            "`quantization.mode: float`, or give the float model."
+        )
+    return wants_int8 and not came_quantized
+
+
+def refit_notices(pipeline: Pipeline) -> list[str]:
+    if not (fitted := pipeline.fitted_steps()):
+        return []
+    return [
+        f"This build fitted {' and '.join(fitted)} on its own training split. That suits the "
+        "model only if it was trained after `prepare` with the same data, split and seed; to be "
+        "sure, set `transform` to the transform.h5 that `prepare` wrote."
+    ]
+
+
 def host_of(pipeline: Pipeline) -> TargetSpec:
     """Accuracy is measured through the host's C, whether or not the bundle ships it."""
     return next((spec for spec in pipeline.targets if spec.name == "host"), HOST)

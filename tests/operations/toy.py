@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tests.operations.toy_steps import greet, read, repeat
 from tinykiln import Pipeline, TinykilnError
-from tinykiln.runtime.running import Result, pipeline_flow, publish
+from tinykiln.runtime.publishing import Result, publish
+from tinykiln.runtime.running import pipeline_flow
 from tinykiln.store import Source
 
 

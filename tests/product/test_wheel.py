@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.operations.project import whole
 from tests.requirements import need_module, need_programs
 
 ROOT = Path(__file__).parents[2]
@@ -17,11 +18,28 @@ FOLDERS = {"src/tinykiln": "tinykiln"} | {
     name: f"tinykiln/{name}" for name in ("flows", "tasks", "deployments")
 }
 
+FROM_GIT = """
+import sys
+from prefect import Flow, flow
+from prefect.flows import load_flow_from_entrypoint
+from prefect.runner.storage import GitRepository
+import tinykiln
+
+url, site, config = sys.argv[1:]
+assert tinykiln.__file__.startswith(site)
+for name in ("prepare", "build", "golden", "sweep"):
+    for module in ("flows", f"flows.{name}", "deployments", "deployments.entrypoints"):
+        loaded = load_flow_from_entrypoint(f"tinykiln.{module}.{name}")
+        assert isinstance(loaded, Flow) and loaded.name == name
+assert flow.from_source(GitRepository(url), "flows/build.py:build").name == "build"
+flow.from_source(GitRepository(url), "deployments/entrypoints.py:prepare")(config)
+"""
+
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Built from the source distribution, so that both are checked."""
-    need_module("build")
+def source(tmp_path_factory):
+    """A git repository of the files as they are now."""
+    need_programs("git")
     source = tmp_path_factory.mktemp("source")
     for folder in FOLDERS:
         shutil.copytree(
@@ -32,6 +50,16 @@ def wheel(tmp_path_factory):
         )
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "All"]):
+        subprocess.run([*git, *words], cwd=source, check=True, capture_output=True)
+    return source
+
+
+@pytest.fixture(scope="module")
+def wheel(source):
+    """Built from the source distribution, so that both are checked."""
+    need_module("build")
     subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=source, check=True)
     return next(source.glob("dist/*.whl"))
 
@@ -72,3 +100,12 @@ def test_the_demo_runs_from_the_wheel_with_no_server(wheel, store, tmp_path):
     assert demo.stderr == ""
     assert report["scores"]["int8_value"] > 0.95
     assert [target["name"] for target in report["targets"]] == ["host", "cortex-m4"]
+
+
+def test_it_installs_and_deploys_from_a_git_url(source, prefect_server, project, tmp_path):
+    site, url = tmp_path / "site", source.as_uri()
+    install = ["install", "--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", *install, "-t", site, f"git+{url}"], check=True)
+    script = [sys.executable, "-c", FROM_GIT, url, site, project]
+    subprocess.run(script, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
+    assert "dataset.h5" in whole(tmp_path / "prepared")["files"]

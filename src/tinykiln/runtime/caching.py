@@ -24,6 +24,11 @@ if TYPE_CHECKING:
         read_json: None  # type: ignore[assignment]
         __truediv__: None  # type: ignore[assignment]
 
+else:
+
+    class Future(Generic[Kind]):
+        """For annotations."""
+
 
 P = ParamSpec("P")
 
@@ -36,6 +41,7 @@ class CachedTask(Generic[P, Kind]):
     ) -> None:
         """An `isolated` function runs in a child, which must find it by its name."""
         functools.update_wrapper(self, function)
+        self._waits: dict[str, Any] = {}
         self.function, self.label, self.isolated = function, label, isolated
         built_in = _is_built_in(function)  # and so covered with the rest of tinykiln's source
         self.digest = function.__qualname__ if built_in else function_digest(function)
@@ -50,17 +56,24 @@ class CachedTask(Generic[P, Kind]):
         """Run it and wait. Also takes Prefect's `wait_for` and `return_state`."""
         from tinykiln.runtime import steps
 
-        return cast(Artifact[Kind], steps.call(self.task, args, kwargs))
+        return cast("Artifact[Kind]", steps.call(self.task, args, self._waits | kwargs))
 
-    def submit(self, *args: P.args, **kwargs: P.kwargs) -> "Future[Kind]":
+    def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Kind]:
         from tinykiln.runtime import steps
 
-        return cast("Future[Kind]", steps.submit(self.task, args, kwargs))
+        return cast(Future[Kind], steps.submit(self.task, args, self._waits | kwargs))
 
     def map(self, *args: Any, **kwargs: Any) -> "PrefectFutureList[Artifact[Kind]]":
         from tinykiln.runtime import steps
 
-        return cast("PrefectFutureList[Artifact[Kind]]", steps.map_over(self.task, args, kwargs))
+        futures = steps.map_over(self.task, args, self._waits | kwargs)
+        return cast("PrefectFutureList[Artifact[Kind]]", futures)
+
+    def after(self, *futures: Future[Any]) -> Self:
+        """Prefect's `wait_for`, which a typed signature has no room for."""
+        changed = copy.copy(self)
+        changed.task, changed._waits = self.task, {"wait_for": list(futures)}
+        return changed
 
     def with_options(self, **options: Any) -> Self:
         changed = copy.copy(self)

@@ -3,9 +3,7 @@
 import functools
 import logging
 import time
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,49 +11,18 @@ from prefect import Flow, tags
 from prefect.exceptions import CancelledRun
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
-from pydantic import BaseModel, ConfigDict
 
 from tinykiln.base import notices
 from tinykiln.config.pipeline import Pipeline
-from tinykiln.output import Stage, discard_folder, publish_folder
 from tinykiln.preflight import check_out
 from tinykiln.runtime import internals, monitoring, server
 from tinykiln.runtime.cluster import task_runner_for
-from tinykiln.runtime.keys import versions
+from tinykiln.runtime.publishing import Job, Result, current_job
 from tinykiln.runtime.retries import as_transient
-from tinykiln.runtime.run import Run, current_run, running
-from tinykiln.store import Artifact, Source, StaleInputError
+from tinykiln.runtime.run import Run, running
+from tinykiln.store import StaleInputError
 
 log = logging.getLogger("tinykiln.flows")
-
-
-class Result(BaseModel):
-    """What a flow returns."""
-
-    model_config = ConfigDict(frozen=True)
-
-    out: Path
-    """The output folder."""
-    stages: tuple[Stage, ...]
-    """The steps, as in run.json."""
-    warnings: tuple[str, ...]
-    """What the user should act on. A cached step repeats its warnings."""
-
-    def __str__(self) -> str:
-        cached = sum(stage.cached for stage in self.stages)
-        return f"Wrote {self.out}; {cached} of {len(self.stages)} steps were cached."
-
-
-@dataclass(frozen=True)
-class _Job:
-    flow: str
-    pipeline: Pipeline
-    out: Path
-    run: Run
-    warnings: list[str]
-
-
-_job: ContextVar[_Job] = ContextVar("job")
 
 
 def pipeline_flow(
@@ -74,73 +41,6 @@ def pipeline_flow(
         return _PipelineFlow(body, flow_run_name=_run_name, persist_result=False)
 
     return decorate
-
-
-def output_folder() -> Path:
-    """Where the running flow will publish."""
-    return _job.get().out
-
-
-def run_warnings() -> tuple[str, ...]:
-    """The warnings of the flow and of its steps so far, once those have ended."""
-    job = _job.get()
-    return tuple(dict.fromkeys([*(current_run() or job.run).warnings(), *job.warnings]))
-
-
-def publish(
-    contents: Mapping[str, Artifact | Path], *, sources: Mapping[str, Source] | None = None
-) -> Result:
-    """Wait for every step, then replace the output folder with `contents`.
-
-    Keys are relative paths, and "." is the folder itself. `sources` are the inputs, by role.
-    """
-    job = _job.get()
-    if (error := job.run.first_error()) and job.run.terms.stop_on_failure:
-        raise error
-    notices.check_stop()
-    stages = _write(job, job.out, contents, sources or {}, archive=job.pipeline.zip)
-    discard_folder(_failure_folder(job), job.flow)
-    for warning in dict.fromkeys([*job.run.warnings(cached_only=True), *job.warnings]):
-        log.warning("%s", warning)  # The other steps have logged their own.
-    result = Result(out=job.out, stages=tuple(stages), warnings=run_warnings())
-    log.info("%s", result)
-    return result
-
-
-def publish_failure(
-    contents: Mapping[str, Artifact | Path], *, sources: Mapping[str, Source] | None = None
-) -> Path:
-    """Write a failed run's report beside the output folder. The next good run removes it."""
-    job = _job.get()
-    _write(job, _failure_folder(job), contents, sources or {}, archive=False)
-    return _failure_folder(job)
-
-
-def _failure_folder(job: _Job) -> Path:
-    out = job.out.resolve()
-    return out.with_name(f"{out.name}.failed")
-
-
-def _write(
-    job: _Job,
-    out: Path,
-    contents: Mapping[str, Artifact | Path],
-    sources: Mapping[str, Source],
-    archive: bool,
-) -> list[Stage]:
-    stages = []
-    for step in job.run.steps:
-        if (state := step.state()).is_completed():
-            cached = state.name == "Cached"
-            seconds = 0.0 if cached else state.result().seconds
-            stages.append(Stage(name=step.name, cached=cached, seconds=seconds))
-    facts = {
-        "settings": job.pipeline.settings(),
-        "versions": versions(),
-        "sources": {role: source.digest for role, source in sources.items()},
-    }
-    publish_folder(out, job.flow, contents, facts=facts, stages=stages, archive=archive)
-    return stages
 
 
 class _PipelineFlow(internals.FlowWithLateSchema[[Pipeline], Result]):
@@ -203,7 +103,7 @@ def _attempts(
         with running(
             force=pipeline.force, retries=pipeline.retries, stop_on_failure=stop_on_failure
         ) as run:
-            token = _job.set(_Job(wiring.__name__, pipeline, out, run, warnings))
+            token = current_job.set(Job(wiring.__name__, pipeline, out, run, warnings))
             try:
                 with monitoring.watching(run), notices.stopping_when(run.terms.stopped):
                     return _wire(wiring, pipeline, run)
@@ -213,7 +113,7 @@ def _attempts(
                 warnings.clear()
                 log.warning("Starting over in %g s: %s", delay, error)
             finally:
-                _job.reset(token)
+                current_job.reset(token)
         time.sleep(delay)
 
 

@@ -28,8 +28,8 @@ from tinykiln.store.digests import folder_digests, json_digest
 from tinykiln.store.locks import Lock
 
 FORMAT_VERSION = 1
-Kind = TypeVar("Kind", default=Any)
-"""What an artifact holds. It exists only for type checkers, to tell arguments apart."""
+Kind = TypeVar("Kind", default=Any, covariant=True)
+"""One of `kinds`. It exists only for type checkers, to tell arguments apart."""
 
 
 class Artifact(BaseModel, Generic[Kind]):

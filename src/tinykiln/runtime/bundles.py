@@ -1,0 +1,29 @@
+"""How a build ends: its gates decide whether the bundle is replaced."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tinykiln.base.errors import CheckError
+from tinykiln.base.filenames import PAGE_FILE, REPORT_FILE, UI_FILE
+from tinykiln.runtime.display import publish_markdown
+from tinykiln.runtime.publishing import Result, publish, publish_failure
+from tinykiln.store import Artifact, Source, kinds
+
+
+def publish_bundle(
+    report: Artifact[kinds.Report],
+    contents: Mapping[str, Artifact | Path],
+    sources: Mapping[str, Source],
+) -> Result:
+    """If a gate failed, write only the report, beside the bundle, and raise `CheckError`."""
+    publish_markdown("report", (report / UI_FILE).read_text("utf-8"))
+    pages = {name: report / name for name in (REPORT_FILE, PAGE_FILE)}
+    found = report.read_json(REPORT_FILE)
+    if failed := [gate for gate in found["gates"] if not gate["passed"]]:
+        folder = publish_failure(pages, sources=sources)
+        reasons = "".join(f"  {gate['name']}: {gate['sentence']}\n" for gate in failed)
+        raise CheckError(
+            f"The build failed its gates, so no bundle was written or replaced.\n{reasons}"
+            f"{found['verdict']}\nSee why in {folder / PAGE_FILE}"
+        )
+    return publish({**pages, **contents}, sources=sources)

@@ -1,0 +1,123 @@
+"""How a flow ends: its result, and the writing of its output folder."""
+
+import logging
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from tinykiln.base import notices
+from tinykiln.config.pipeline import Pipeline
+from tinykiln.output import Stage, discard_folder, publish_folder
+from tinykiln.runtime.keys import versions
+from tinykiln.runtime.run import Run, current_run
+from tinykiln.store import Artifact, Source
+
+log = logging.getLogger("tinykiln.flows")
+
+
+class Result(BaseModel):
+    """What a flow returns."""
+
+    model_config = ConfigDict(frozen=True)
+
+    out: Path
+    """The output folder."""
+    stages: tuple[Stage, ...]
+    """The steps, as in run.json."""
+    warnings: tuple[str, ...]
+    """What the user should act on. A cached step repeats its warnings."""
+
+    def __str__(self) -> str:
+        cached = sum(stage.cached for stage in self.stages)
+        return f"Wrote {self.out}; {cached} of {len(self.stages)} steps were cached."
+
+
+@dataclass(frozen=True)
+class Job:
+    flow: str
+    pipeline: Pipeline
+    out: Path
+    run: Run
+    warnings: list[str]
+
+
+current_job: ContextVar[Job] = ContextVar("job")
+
+
+def output_folder() -> Path:
+    """Where the running flow will publish."""
+    return current_job.get().out
+
+
+def step_warnings() -> tuple[str, ...]:
+    """Wait for the steps so far, and gather the warnings on their results. Raises if one failed."""
+    run = current_run() or current_job.get().run
+    if error := run.first_error():
+        raise error
+    notices.check_stop()
+    return tuple(dict.fromkeys(run.warnings()))
+
+
+def run_warnings() -> tuple[str, ...]:
+    """The warnings of the steps so far, once those have ended, and of the flow itself."""
+    job = current_job.get()
+    return tuple(dict.fromkeys([*job.run.warnings(), *job.warnings]))
+
+
+def publish(
+    contents: Mapping[str, Artifact | Path], *, sources: Mapping[str, Source] | None = None
+) -> Result:
+    """Wait for every step, then replace the output folder with `contents`.
+
+    Keys are relative paths, and "." is the folder itself. `sources` are the inputs, by role.
+    """
+    job = current_job.get()
+    if (error := job.run.first_error()) and job.run.terms.stop_on_failure:
+        raise error
+    notices.check_stop()
+    stages = _write(job, job.out, contents, sources or {}, archive=job.pipeline.zip)
+    discard_folder(_failure_folder(job), job.flow)
+    for warning in dict.fromkeys([*job.run.warnings(cached_only=True), *job.warnings]):
+        log.warning("%s", warning)  # The other steps have logged their own.
+    result = Result(out=job.out, stages=tuple(stages), warnings=run_warnings())
+    log.info("%s", result)
+    return result
+
+
+def publish_failure(
+    contents: Mapping[str, Artifact | Path], *, sources: Mapping[str, Source] | None = None
+) -> Path:
+    """Write a failed run's report beside the output folder. The next good run removes it."""
+    job = current_job.get()
+    _write(job, _failure_folder(job), contents, sources or {}, archive=False)
+    return _failure_folder(job)
+
+
+def _failure_folder(job: Job) -> Path:
+    out = job.out.resolve()
+    return out.with_name(f"{out.name}.failed")
+
+
+def _write(
+    job: Job,
+    out: Path,
+    contents: Mapping[str, Artifact | Path],
+    sources: Mapping[str, Source],
+    archive: bool,
+) -> list[Stage]:
+    stages = []
+    for step in job.run.steps:
+        if (state := step.state()).is_completed():
+            cached = state.name == "Cached"
+            seconds = 0.0 if cached else state.result().seconds
+            stages.append(Stage(name=step.name, cached=cached, seconds=seconds))
+    facts = {
+        "settings": job.pipeline.settings(),
+        "versions": versions(),
+        "sources": {role: source.digest for role, source in sources.items()},
+    }
+    publish_folder(out, job.flow, contents, facts=facts, stages=stages, archive=archive)
+    return stages
