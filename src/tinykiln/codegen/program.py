@@ -78,6 +78,7 @@ def generate(
     kernel_files = _with_includes(headers)
     context = {
         "name": name,
+        "isa": isa,
         "optimize": optimize,
         "graph": graph,
         "plan": plan,

@@ -21,7 +21,9 @@ from pydantic import (
 
 from tinykiln.config.base import AnyCase, ConfigPath, Section
 
-CoreName = Literal["host", "cortex-m0plus", "cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55"]
+_Reserved = Literal["host", "cortex-m0plus", "cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55"]
+"""Any other name may be on a user's own target already, and there it keeps its meaning."""
+CoreName = Literal[_Reserved, "cortex-m33-nodsp", "cortex-m55-nomve"]
 CORE_NAMES: tuple[CoreName, ...] = get_args(CoreName)
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 _BUNDLE_FOLDERS = ("calibration", "external", "golden")
@@ -81,8 +83,8 @@ class TargetSpec(Section):
     """One core to compile for and verify on. A bare name stands for `{name: ...}`."""
 
     name: FolderName
-    """host, cortex-m0plus, cortex-m4, cortex-m7, cortex-m33 or cortex-m55; with `core` or `run`,
-    any name. It is also the target's folder in the bundle."""
+    """A built-in target, as listed for `core`; with `core` or `run`, any name. It is also the
+    target's folder in the bundle."""
     core: Annotated[CoreName, AnyCase] | None = None
     """The built-in target that supplies the kernels and every step not given here. Defaults to
     `name` where that is one, and to host (portable C) otherwise."""
@@ -112,7 +114,8 @@ class TargetSpec(Section):
 
     @property
     def core_name(self) -> CoreName:
-        return self.core or next((core for core in CORE_NAMES if core == self.name), "host")
+        names = get_args(_Reserved) if self.run else CORE_NAMES
+        return self.core or next((core for core in names if core == self.name), "host")
 
     @model_validator(mode="before")
     @classmethod
@@ -128,7 +131,7 @@ class TargetSpec(Section):
                 f'unknown target "{self.name}".{hint} The built-in ones are '
                 f"{', '.join(CORE_NAMES)}; a target of your own needs `core` or `run`"
             )
-        if self.name in CORE_NAMES and self.core_name != self.name:
+        if self.name in get_args(_Reserved) and self.core_name != self.name:
             raise ValueError(f'target "{self.name}" cannot have core "{self.core}": rename it')
         if self.compile and (self.compiler or self.flags):
             raise ValueError("`compile` replaces `compiler` and `flags`: put them in the command")

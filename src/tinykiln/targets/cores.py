@@ -127,6 +127,18 @@ CORES: dict[CoreName, Core] = {
         _AN505,
     ),
     "cortex-m55": Core("helium", _hard_float("cortex-m55"), _zig("cortex_m55+mve_fp"), _AN547),
+    "cortex-m33-nodsp": Core(
+        "portable",
+        ("-mcpu=cortex-m33+nodsp+nofp", "-mthumb", "-mfloat-abi=soft"),
+        _zig("cortex_m33-dsp", "eabi"),
+        _AN505,
+    ),
+    "cortex-m55-nomve": Core(
+        "dsp",
+        _hard_float("cortex-m55+nomve"),
+        _zig("cortex_m55-mve_fp-mve+dsp+fp_armv8d16"),
+        _AN547,
+    ),
 }
 
 

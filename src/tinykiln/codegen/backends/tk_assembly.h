@@ -3,7 +3,8 @@
 #define TK_ASSEMBLY_H
 
 #if !defined(__GNUC__) || !defined(__thumb2__) || !defined(__ARM_FEATURE_DSP) || defined(__ARMEB__)
-#error "Built for a little-endian Cortex-M with DSP instructions: use GCC or clang, with its -mcpu."
+#error "Built for a little-endian Cortex-M with DSP instructions: use GCC or clang, with its -mcpu. \
+For a Cortex-M33 without them, build the target cortex-m33-nodsp."
 #endif
 
 #if __has_attribute(no_stack_protector)

@@ -8,7 +8,8 @@
 #include "tk_assembly.h"
 
 #ifndef __ARM_FEATURE_MVE
-#error "Built for Helium: use -mcpu=cortex-m55 with -mfloat-abi=hard or softfp."
+#error "Built for Helium: use -mcpu=cortex-m55 with -mfloat-abi=hard or softfp. \
+For a Cortex-M55 without Helium, build the target cortex-m55-nomve."
 #endif
 
 /* One copy serves every layer. */
