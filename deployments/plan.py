@@ -13,7 +13,7 @@ from tinykiln import __version__
 from tinykiln.base.errors import InputError
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.deployments import entrypoints
-from tinykiln.deployments.schedules import check_schedulable, prefect_schedule
+from tinykiln.deployments.schedules import check_fires, check_schedulable, prefect_schedule
 from tinykiln.output import check_replaceable
 
 
@@ -90,6 +90,7 @@ def _plan_one(config: Path, name: str) -> list[Planned]:
         if not able["build"]:
             raise InputError(f'"{config}" has a `schedule` but no `model` to build. Add one.')
         check_schedulable(pipeline, config)
+        check_fires(pipeline.schedule, config)
     flows = [flow for flow in able if able[flow]]
     if not flows:
         raise InputError(f'"{config}" has nothing to run. Give it a `model` or `data`.')

@@ -8,6 +8,7 @@ from prefect.schedules import Cron, Interval, Schedule
 from tinykiln.base.errors import InputError
 from tinykiln.config.operations import ScheduleSpec
 from tinykiln.config.pipeline import Pipeline
+from tinykiln.runtime import internals
 
 
 def check_schedulable(pipeline: Pipeline, config: Path) -> None:
@@ -18,6 +19,14 @@ def check_schedulable(pipeline: Pipeline, config: Path) -> None:
             "the newest data, while the model's weights still expect the transform that they were "
             "trained on. Pin it: replace `preprocess` with `transform: prepared/transform.h5`, the "
             "file that `tinykiln prepare` wrote for the training."
+        )
+
+
+def check_fires(spec: ScheduleSpec, config: Path) -> None:
+    if spec.cron and not internals.ever_fires(spec.cron):
+        raise InputError(
+            f'"{config}": Prefect finds no date for the cron expression "{spec.cron}". Check its '
+            "day and month."
         )
 
 

@@ -96,6 +96,7 @@ def _sole_server_of(config: Path) -> Iterator[None]:
 @contextmanager
 def _server(port: int | None) -> Iterator[bool]:
     """Connect to a server for the block, and tell whether we started it."""
+    server.reach_directly(get_current_settings().api.url)
     if url := get_current_settings().api.url:
         if port is not None:
             warn(f"--port has no effect, because PREFECT_API_URL names the server {url}.")

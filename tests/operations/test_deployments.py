@@ -42,6 +42,9 @@ def test_a_config_gets_a_deployment_for_each_flow_that_it_can_run(tmp_path):
         ({"schedule": NIGHTLY, "model": None}, "no `model`"),
         ({"schedule": NIGHTLY, "out": "."}, "is not empty"),
         ({"schedule": {"cron": "61 * * * *"}}, "no cron expression"),
+        ({"schedule": {"cron": "0 2 * * 5L"}}, "that Prefect can run"),
+        ({"schedule": {"cron": "0 0 2 * * *"}}, "five fields"),
+        ({"schedule": {"cron": "0 2 31 2 *"}}, "finds no date"),
         ({"schedule": {**NIGHTLY, "timezone": "Berlin"}}, "no time zone"),
         ({"schedule": {**NIGHTLY, "interval_seconds": 60}}, "either cron or interval_seconds"),
         ({"model": None, "data": None}, "nothing to run"),
@@ -50,6 +53,12 @@ def test_a_config_gets_a_deployment_for_each_flow_that_it_can_run(tmp_path):
 def test_serve_refuses_before_it_starts_anything(tmp_path, capsys, settings, complaint):
     assert main(["serve", str(write_project(tmp_path, **settings)), "--port", "0"]) == 2
     assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cron", ["@daily", "0 22-2 * * fri-mon", "0 2 29 2 *"])
+def test_a_cron_expression_that_prefect_runs_is_taken(tmp_path, cron):
+    build = plan([write_project(tmp_path, schedule={"cron": cron})])[0]
+    assert build.deployment().schedules[0].schedule.cron == cron
 
 
 def test_fixed_preprocessing_may_be_scheduled(tmp_path):

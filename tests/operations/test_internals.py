@@ -9,6 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
 from prefect import Flow, flow, tags, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.context import FlowRunContext, TaskRunContext
@@ -52,6 +53,13 @@ def test_the_server_is_where_we_start_it_from():
     source = inspect.getsource(pkgutil.resolve_name(internals.SERVER_FACTORY.partition(":")[0]))
     for name in internals.SERVER_VARIABLES | internals.TEMPORARY_SERVER_VARIABLES:
         assert f'"{name}"' in source
+
+
+@pytest.mark.parametrize(("cron", "fires"), [("0 2 29 2 *", True), ("0 2 30 2 *", False)])
+def test_we_ask_the_cron_library_that_the_scheduler_uses(cron, fires):
+    from prefect.server.schemas import schedules
+
+    assert schedules.croniter is internals.croniter and internals.ever_fires(cron) == fires
 
 
 def test_a_log_line_finds_its_task_run_and_a_flush_sends_it(prefect_server):
@@ -105,7 +113,7 @@ def test_ctrl_c_stops_a_runner_in_order(prefect_server):
 
 def test_no_other_module_reaches_into_prefect():
     package = Path(tinykiln.__file__).parent
-    private = r"_sync=|wrapped_future|drain_all|__signature__|__class__ =|prefect\.server\b"
+    private = r"_sync=|_vendor|wrapped_future|drain_all|__signature__|__class__ =|prefect\.server\b"
     folders = ("runtime", "flows", "tasks", "deployments", "cli")
     sources = [path for folder in folders for path in (package / folder).rglob("*.py")]
     reaching = [path.name for path in sources if re.search(private, path.read_text())]

@@ -4,16 +4,15 @@ import json
 import os
 import signal
 import sys
-import uuid
 
 import psutil
 import pytest
 from prefect import flow
 
 from tests.operations import runs
-from tests.operations.processes import is_gone, python, started
+from tests.operations.processes import is_gone, started
 from tests.operations.project import write_project
-from tests.operations.toy import toy, toy_pipeline
+from tests.operations.toy import toy, toy_command, toy_pipeline
 from tests.operations.toy_steps import look_around, visits
 from tests.prefect_server import wait_for
 from tinykiln import TransientError
@@ -36,14 +35,6 @@ run = psutil.Process()
 servers = [child for child in run.children() if "python" in child.name()]
 print(json.dumps([loaded(each) for each in (run, *servers)]))
 """
-
-
-def toy_command(folder, text):
-    """The command, and a word by which to find its run."""
-    pipeline = toy_pipeline(folder, text)
-    model = pipeline.model.rename(folder / f"{uuid.uuid4().hex}.txt")
-    settings = pipeline.model_copy(update={"model": model}).model_dump_json(exclude_unset=True)
-    return python("tests.operations.toy", "main", settings), model.stem
 
 
 def test_a_crash_in_native_code_is_retried(tmp_path, store):

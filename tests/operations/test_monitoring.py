@@ -5,6 +5,7 @@ import signal
 import socket
 import threading
 import uuid
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
@@ -15,9 +16,9 @@ from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from tests.operations import runs
-from tests.operations.processes import TINYKILN, is_gone, python, started
+from tests.operations.processes import TINYKILN, is_gone, started
 from tests.operations.project import write_project
-from tests.operations.toy import toy, toy_pipeline
+from tests.operations.toy import toy, toy_command, toy_pipeline
 from tests.operations.toy_steps import count_aloud, visits
 from tests.prefect_server import wait_for
 from tinykiln import InputError, TransientError
@@ -100,12 +101,10 @@ def test_an_unknown_block_is_refused_before_any_work(tmp_path, store, prefect_se
 
 @pytest.mark.parametrize("how", ["cancel", signal.SIGINT, signal.SIGTERM])
 def test_ending_a_run_ends_its_child_processes(tmp_path, store, prefect_server, how):
-    pipeline = toy_pipeline(tmp_path, "tool")
-    model = pipeline.model.rename(tmp_path / f"{uuid.uuid4().hex}.txt")
-    settings = pipeline.model_copy(update={"model": model}).model_dump_json(exclude_unset=True)
-    with started(python("tests.operations.toy", "main", settings)) as run:
+    command, word = toy_command(tmp_path, "tool")
+    with started(command) as run:
         (child,) = wait_for(lambda: visits(store, "tool"), "the tool")
-        (flow_run,) = runs.flow_runs(prefect_server, model.stem)
+        (flow_run,) = runs.flow_runs(prefect_server, word)
         if how == "cancel":
             route = f"flow_runs/{flow_run['id']}/set_state"
             runs.post(prefect_server, route, state={"type": "CANCELLING"})
@@ -113,9 +112,9 @@ def test_ending_a_run_ends_its_child_processes(tmp_path, store, prefect_server, 
             run.process.send_signal(how)
         assert run.finish() != 0
         wait_for(lambda: is_gone(child), "the tool's end")
-    (flow_run,) = runs.flow_runs(prefect_server, model.stem)
+    (flow_run,) = runs.flow_runs(prefect_server, word)
     assert flow_run["state_name"] == ("Cancelled" if how == "cancel" else "Crashed")
-    assert "tinykiln" in flow_run["tags"] and not pipeline.out.exists()
+    assert "tinykiln" in flow_run["tags"] and not (tmp_path / "out").exists()
 
 
 def test_a_server_that_does_not_answer_is_named(tmp_path, store):
@@ -124,6 +123,48 @@ def test_a_server_that_does_not_answer_is_named(tmp_path, store):
         url = f"http://127.0.0.1:{ours.getsockname()[1]}/api"
         with temporary_settings({PREFECT_API_URL: url}), pytest.raises(TransientError, match=url):
             toy(toy_pipeline(tmp_path))
+
+
+@contextmanager
+def answering(status):
+    """A server's address, and the requests to which it has answered `status`."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            seen.append(self.requestline)
+            self.send_error(status)
+
+        do_GET = do_POST = do_PATCH = do_CONNECT = answer  # noqa: N815
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as ours:
+        threading.Thread(target=ours.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{ours.server_port}", seen
+        ours.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "advice"),
+    [(401, InputError, "PREFECT_API_AUTH_STRING"), (404, TransientError, "ends in /api")],
+)
+def test_a_server_that_refuses_is_not_called_unreachable(tmp_path, store, status, error, advice):
+    with (
+        answering(status) as (url, _),
+        temporary_settings({PREFECT_API_URL: f"{url}/api"}),
+        pytest.raises(error, match=f"answered {status} .*{advice}"),
+    ):
+        toy(toy_pipeline(tmp_path))
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "ALL_PROXY"])
+def test_our_server_is_not_asked_through_a_proxy(tmp_path, prefect_server, variable):
+    command, word = toy_command(tmp_path, "ab")
+    with answering(403) as (proxy, seen):
+        behind = {variable: proxy, "no_proxy": None, "NO_PROXY": "example.invalid"}
+        with started(command, **behind) as run:
+            assert run.finish() == 0
+    assert seen == []
+    runs.task_states(prefect_server, runs.flow_runs(prefect_server, word)[0]["id"], 3)
 
 
 def test_a_served_run_that_is_killed_notifies(tmp_path, inbox, prefect_server):

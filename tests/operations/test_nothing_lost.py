@@ -108,5 +108,6 @@ def test_a_full_disk(config, tmp_path, store, on_the_disk):
         assert run.finish() == 0
         refusals = [line for line in run.output.splitlines() if line.startswith("refused:")]
         assert "Traceback" not in run.output
-    assert len(refusals) >= 2 and all("disk is full" in line for line in refusals)
+    assert len(refusals) >= 3 and all(f'disk is full at "{disk}' in line for line in refusals)
+    assert {"tinykiln cache" in line for line in refusals} == {on_the_disk == "store"}
     assert whole(tmp_path / "new") == undisturbed(config)

@@ -1,8 +1,10 @@
 """A flow of three tiny steps. `model` is any text file; words in it script what the steps do."""
 
 import sys
+import uuid
 from pathlib import Path
 
+from tests.operations.processes import python
 from tests.operations.toy_steps import greet, read, repeat
 from tinykiln import Pipeline, TinykilnError
 from tinykiln.runtime.publishing import Result, publish
@@ -23,6 +25,14 @@ def toy_pipeline(folder, text="ab", **settings):
     model.write_text(text)
     retries = {"delay_seconds": 0.01}
     return Pipeline(**{"model": model, "out": Path(folder) / "out", "retries": retries, **settings})
+
+
+def toy_command(folder, text):
+    """The command, and a word by which to find its run."""
+    pipeline = toy_pipeline(folder, text)
+    model = pipeline.model.rename(folder / f"{uuid.uuid4().hex}.txt")
+    settings = pipeline.model_copy(update={"model": model}).model_dump_json(exclude_unset=True)
+    return python("tests.operations.toy", "main", settings), model.stem
 
 
 def computed(result):

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -37,7 +36,7 @@ class ScheduleSpec(Section):
     """When `tinykiln serve` starts a build."""
 
     cron: str | None = None
-    """Five fields: minute, hour, day of month, month, day of week."""
+    """Five fields: minute, hour, day of month, month, day of week. Or a word such as @daily."""
     timezone: str = "UTC"
     """The IANA time zone in which `cron` is read, such as Europe/Berlin."""
     interval_seconds: float | None = Field(default=None, ge=1, le=10**9)
@@ -48,15 +47,16 @@ class ScheduleSpec(Section):
     def _valid_cron(cls, cron: str | None) -> str | None:
         if cron is None:
             return None
-        from cronsim import CronSim, CronSimError
+        from prefect.schedules import Cron  # Dialects differ, so what runs it must judge it.
 
         try:
-            if len(cron.split()) != 5:
-                raise CronSimError("It needs five fields")
-            CronSim(cron, datetime(2000, 1, 1))
-        except CronSimError as error:
+            if len(cron.split()) > 5:  # Seconds come first in some, and last in Prefect's.
+                raise ValueError
+            Cron(cron)
+        except ValueError:
             raise ValueError(
-                f'"{cron}" is no cron expression. {error}; "0 2 * * *" means 02:00 every day'
+                f'"{cron}" is no cron expression that Prefect can run. Give five fields; '
+                '"0 2 * * *" means 02:00 every day'
             ) from None
         return cron
 

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from prefect import Flow
+from prefect._vendor.croniter.croniter import CroniterBadDateError, croniter
 from prefect.context import FlowRunContext, TagsContext, TaskRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogHandler, APILogWorker
@@ -51,6 +52,15 @@ class FlowWithLateSchema(Flow[P, R]):
     @functools.cached_property
     def parameters(self) -> ParameterSchema:  # type: ignore[override]
         return parameter_schema(self.fn)
+
+
+def ever_fires(cron: str) -> bool:
+    """Prefect takes "0 0 31 2 *" for valid, and its scheduler then fails on it."""
+    try:
+        croniter(cron).get_next()  # type: ignore[no-untyped-call]
+    except CroniterBadDateError:
+        return False
+    return True
 
 
 def flush() -> None:

@@ -12,6 +12,7 @@ from tinykiln.base import notices
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.output import Stage, discard_folder, publish_folder
 from tinykiln.runtime.keys import versions
+from tinykiln.runtime.retries import as_transient
 from tinykiln.runtime.run import Run, current_run
 from tinykiln.store import Artifact, Source
 
@@ -119,5 +120,6 @@ def _write(
         "versions": versions(),
         "sources": {role: source.digest for role, source in sources.items()},
     }
-    publish_folder(out, job.flow, contents, facts=facts, stages=stages, archive=archive)
+    with as_transient(writing=out):
+        publish_folder(out, job.flow, contents, facts=facts, stages=stages, archive=archive)
     return stages

@@ -4,9 +4,11 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from tinykiln.base.errors import TransientError
+from tinykiln.store import current_store
 
 _FULL_DISK = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 
@@ -16,8 +18,11 @@ def can_heal(task: Any, run: Any, state: Any) -> bool:
 
 
 @contextmanager
-def as_transient() -> Iterator[None]:
-    """Report I/O errors as `TransientError`, and a full disk too, whatever it is disguised as."""
+def as_transient(writing: Path | None = None) -> Iterator[None]:
+    """Report I/O errors as `TransientError`, and a full disk too, whatever it is disguised as.
+
+    `writing` is where the block writes, if not in the store. Few such errors name a file.
+    """
     try:
         yield
     except TransientError:
@@ -26,14 +31,21 @@ def as_transient() -> Iterator[None]:
         filename = error.filename if isinstance(error, OSError) else None
         place = f' at "{filename}"' if filename else ""
         if is_full_disk(error):
-            raise TransientError(
-                f"The disk is full{place}. Free some space, for example with "
-                "`tinykiln cache --max-size 1GB`, and run again."
-            ) from error
+            raise TransientError(_no_room(writing or current_store().home)) from error
         if isinstance(error, OSError):
             reason = error.strerror or error
             raise TransientError(f"Reading or writing failed{place}: {reason}.") from error
         raise
+
+
+def _no_room(place: Path) -> str:
+    shares_it = _device(place) == _device(current_store().home)
+    how = ", for example with `tinykiln cache --max-size 1GB`," if shares_it else " there"
+    return f'The disk is full at "{place}". Free some space{how} and run again.'
+
+
+def _device(path: Path) -> int:
+    return next(each for each in (path, *path.parents) if each.exists()).stat().st_dev
 
 
 def is_full_disk(error: BaseException | None) -> bool:

@@ -79,7 +79,8 @@ def _conduct(
             as_transient(),
             notices.collecting_warnings() as warnings,
         ):
-            check_out(wiring.__name__, pipeline, out)
+            with as_transient(writing=out):
+                check_out(wiring.__name__, pipeline, out)
             with task_runner_for(pipeline.dask):
                 return _attempts(wiring, pipeline, out, stop_on_failure, warnings)
     except notices.StoppedError:

@@ -14,18 +14,20 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 from prefect.context import SyncClientContext
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-from tinykiln.base.errors import InputError, TransientError
+from tinykiln.base.errors import InputError, TinykilnError, TransientError
 from tinykiln.base.tools import child_process
 from tinykiln.runtime import internals
 from tinykiln.store import current_store
 from tinykiln.store.locks import Lock
 
 _STARTUP_SECONDS = 600
+_LOOPBACK = "127.0.0.1"
 _temporary_url: str | None = None
 _starting = threading.Lock()
 
@@ -41,6 +43,7 @@ class Server:
 @contextmanager
 def connected() -> Iterator[None]:
     """Point Prefect at the configured server, else `tinykiln serve`'s, else a temporary one."""
+    reach_directly(get_current_settings().api.url)
     if get_current_settings().api.url or SyncClientContext.get():  # or an outer flow has chosen
         yield
         return
@@ -52,9 +55,20 @@ def connected() -> Iterator[None]:
             internals.flush()  # Prefect's senders would keep this address for later runs.
 
 
+def reach_directly(url: str | None = None) -> None:
+    """Exempt our loopback from HTTP_PROXY, for a proxy would look on its own machine.
+
+    Prefect's HTTP and WebSocket clients, and the runs that `serve` starts, all go by `no_proxy`.
+    """
+    host = urlsplit(url).hostname if url else _LOOPBACK
+    exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    if host in (_LOOPBACK, "localhost") and not {host, "*"} & set(exempt.split(",")):
+        os.environ["no_proxy"] = f"{exempt},{host}".lstrip(",")
+
+
 @contextmanager
 def explaining_faults() -> Iterator[None]:
-    """Report a server that cannot be reached, or that fails, as `TransientError`."""
+    """Report a server that refuses us as `InputError`, and its other faults as `TransientError`."""
     try:
         yield
     except (httpx.HTTPError, RuntimeError, ExceptionGroup) as error:
@@ -63,10 +77,21 @@ def explaining_faults() -> Iterator[None]:
             cause = cause.exceptions[0] if isinstance(cause, ExceptionGroup) else cause.__cause__
         if cause is None:
             raise
-        raise TransientError(
-            f"The Prefect server at {get_current_settings().api.url} failed: {cause}. Start it, "
-            "or unset PREFECT_API_URL to let tinykiln start its own."
-        ) from None
+        raise _fault(cause) from None
+
+
+def _fault(error: httpx.HTTPError) -> TinykilnError:
+    server = f"The Prefect server at {get_current_settings().api.url}"
+    or_ours = "or unset PREFECT_API_URL to let tinykiln start its own."
+    if not isinstance(error, httpx.HTTPStatusError):
+        return TransientError(f"{server} cannot be reached: {error}. Start it, {or_ours}")
+    answer = f"{server} answered {error.response.status_code} {error.response.reason_phrase}"
+    if error.response.status_code in (401, 403):
+        return InputError(
+            f"{answer}: it wants other credentials. Set PREFECT_API_AUTH_STRING to its "
+            "user:password, or PREFECT_API_KEY for Prefect Cloud."
+        )
+    return TransientError(f"{answer}. Check its log, and that the address ends in /api, {or_ours}")
 
 
 def is_temporary() -> bool:
@@ -93,6 +118,7 @@ def local_server(port: int = 0, environment: Mapping[str, str] | None = None) ->
     Unlike the one Prefect starts by itself, it survives Ctrl-C for long enough to record the run,
     and does not survive `kill -9`. Port 0 is any free one.
     """
+    reach_directly()
     settings = get_current_settings()
     settings.home.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -100,7 +126,7 @@ def local_server(port: int = 0, environment: Mapping[str, str] | None = None) ->
         # Two servers that migrate one new database at once both fail.
         with Lock(settings.home / "tinykiln-starting.lock"):
             port = _free_port(port)
-            url = f"http://127.0.0.1:{port}/api"
+            url = f"http://{_LOOPBACK}:{port}/api"
             variables = {
                 # Kept in memory, a restart would lose them and block their deployments for good.
                 "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": internals.LEASES_ON_DISK,
@@ -115,7 +141,7 @@ def local_server(port: int = 0, environment: Mapping[str, str] | None = None) ->
             }
             command = [sys.executable, "-P", "-m", "uvicorn", "--log-level", "error"]
             command += ["--factory", internals.SERVER_FACTORY]
-            command += ["--host", "127.0.0.1", "--port", str(port)]
+            command += ["--host", _LOOPBACK, "--port", str(port)]
             command += ["--timeout-graceful-shutdown", "5"]
             process = stack.enter_context(
                 child_process(
@@ -139,7 +165,7 @@ def _free_port(port: int) -> int:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            probe.bind(("127.0.0.1", port))
+            probe.bind((_LOOPBACK, port))
         except OSError as error:
             raise InputError(
                 f"Cannot listen on port {port}: {error.strerror}. Choose another with --port, or "
