@@ -58,6 +58,10 @@ def test_words_that_yaml_1_1_would_change_stay_text(load):
     assert pipeline.data.classes == ("no", "yes", "on", "010", "NA", "12:30", "2026-01-01")
 
 
+def test_a_datasets_encoding_is_not_the_configs_own(load):
+    assert load("data: {path: ÄÖÜ.csv, encoding: cp1252}").data.path.name == "ÄÖÜ.csv"
+
+
 def test_anchors_and_merges_work(load):
     text = "targets:\n- &a {name: cortex-m4, optimize: size}\n- {<<: *a, name: cortex-m7}"
     assert [(t.name, t.optimize) for t in load(text).targets] == [

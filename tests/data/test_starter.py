@@ -10,7 +10,7 @@ from PIL import Image
 from tests.data.steps import made, npz, numbered, pixels, run
 from tinykiln import InputError
 from tinykiln.cli.starter import suggest
-from tinykiln.cli.starter.text import config_text
+from tinykiln.cli.starter.commented import config_text
 
 SCALE = {"step": "scale", "divisor": 255}
 
@@ -116,5 +116,5 @@ def test_a_labelled_table_of_another_width_is_refused(tmp_path):
 
 def test_the_text_holds_any_value():
     values = {"model": "a, b: #é\n.onnx", "data": {"path": "no", "inputs": ["1", "x y"]}}
-    values |= {"preprocess": [SCALE, "zca"], "gates": {}, "seed": 3}
+    values |= {"preprocess": [SCALE, "zca"], "gates": {}, "seed": 3, "a": {"b": {"c": [{"d": 1}]}}}
     assert yaml.safe_load(config_text(values, {}, "schema.json")) == {"version": 1, **values}

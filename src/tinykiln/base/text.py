@@ -1,23 +1,13 @@
-"""Which encoding a table or a config is in."""
+"""Bytes as text, for tables and configs."""
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-_NARROW = ["utf_8", "cp1252"]
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_CONTROLS = bytes(range(9))
+WINDOWS = "cp1252"
+# By preference. The library's own ranking and threshold are made for prose, not for tables.
+_RANKS = {"utf_8": 0, WINDOWS: 1, "utf_16": 2, "utf_16_le": 2, "utf_16_be": 2, "utf_32": 2}
 
 
-def encoding_of(raw: bytes) -> str | None:
-    """Python's name for the UTF-8, UTF-16, UTF-32 or Windows-1252 that `raw` is in, if any.
-
-    Decoding may leave a byte order mark at the start.
-    """
-    # The library's threshold and ranking are made for prose. These files are mostly ASCII, which
-    # in a wide encoding comes with zeros.
-    readings = from_bytes(raw, cp_isolation=_NARROW + _WIDE * (0 in raw), threshold=100)
-    return max(readings, key=_plain_share).encoding if readings else None
-
-
-def _plain_share(reading: CharsetMatch) -> float:
-    text = str(reading)
-    return len(text.encode("ascii", "ignore").translate(None, _CONTROLS)) / (len(text) or 1)
+def decoded(raw: bytes) -> CharsetMatch | None:
+    """Its `str` is the text and its `encoding` Python's name for it. None if `raw` is no text."""
+    readings = from_bytes(raw, threshold=3.5, cp_isolation=[*_RANKS], preemptive_behaviour=False)
+    return min(readings, key=lambda reading: _RANKS[reading.encoding], default=None)

@@ -37,7 +37,7 @@ def init(
     With neither --model nor --data, it takes those in this folder, if there is no doubt which.
     """
     from tinykiln.cli.starter import suggest
-    from tinykiln.cli.starter.text import config_text
+    from tinykiln.cli.starter.commented import config_text
     from tinykiln.config.document import Document
     from tinykiln.config.overrides import apply_override
     from tinykiln.config.schema import config_schema

@@ -1,6 +1,5 @@
 """YAML as people type it, read in bounded time and memory, with the line of every key."""
 
-import codecs
 import itertools
 import re
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import warn
+from tinykiln.base.text import WINDOWS, decoded
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_VALUES = 100_000
@@ -56,7 +56,11 @@ def read_document(path: Path) -> Document:
             f"{path} is larger than the {MAX_CONFIG_BYTES:,} bytes that a config may have. "
             "Give a model with --model and a dataset with --data."
         )
-    return parse_document(_decode(raw, path), str(path))
+    if (text := decoded(raw)) is None:
+        raise _not_text(path)
+    if text.encoding == WINDOWS and b"\0" not in raw:
+        warn(f"{path.name} is not UTF-8, so it was read as Windows-1252. Save it as UTF-8.")
+    return parse_document(str(text), str(path))
 
 
 def parse_document(text: str, source: str, plain: type[str] = str) -> Document:
@@ -79,9 +83,7 @@ def parse_document(text: str, source: str, plain: type[str] = str) -> Document:
         advice = _advice(text, error.problem or "")
         raise InputError(f"{source}{line}: not valid YAML ({error.problem}). {advice}") from None
     except (YAMLError, AssertionError):  # The latter is for an unknown %YAML version.
-        raise InputError(
-            f"{source} is not a YAML text file. Give a model with --model, a dataset with --data."
-        ) from None
+        raise _not_text(source) from None
 
 
 def _advice(text: str, problem: str) -> str:
@@ -97,14 +99,10 @@ def _advice(text: str, problem: str) -> str:
     )
 
 
-def _decode(raw: bytes, path: Path) -> str:
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return raw.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        if b"\0" not in raw:
-            warn(f"{path.name} is not UTF-8, so it was read as Windows-1252. Save it as UTF-8.")
-        return raw.decode("cp1252", errors="replace")
+def _not_text(source: object) -> InputError:
+    return InputError(
+        f"{source} is not a YAML text file. Give a model with --model, a dataset with --data."
+    )
 
 
 def _check_size(text: str, source: str) -> None:

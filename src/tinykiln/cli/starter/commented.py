@@ -1,11 +1,11 @@
 """Settings as a commented YAML file."""
 
-import math
+import io
 import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
 
 from tinykiln.config.pipeline import CONFIG_VERSION
 
@@ -51,7 +51,9 @@ def _entry(key: str, value: Any) -> str:
 
 
 def _inline(value: Any) -> str:
-    text = yaml.safe_dump(
-        [value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf
-    )
-    return str(text).strip()[1:-1]
+    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
+    # As YAML 1.1, so that `no` and `on` are quoted for every reader.
+    yaml.version, yaml.default_flow_style, yaml.width = (1, 1), True, 1 << 30
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump({"_": value}, stream)
+    return stream.getvalue().partition("{_: ")[2].rpartition("}")[0]
