@@ -57,16 +57,17 @@ def test_the_only_sample_that_wakes_a_channel_is_chosen():
     np.testing.assert_array_equal(rare.source_inputs[0][0], x[321])
 
 
-def test_memory_does_not_grow_with_the_data():
-    graph = chain((4000,), ops.Dense(weights(np.random.default_rng(0), 2, 4000)))
+@pytest.mark.parametrize(("size", "rows"), [(1000, 200), (4000, 100)])
+def test_memory_does_not_grow_with_the_data(size, rows):
+    graph = chain((size,), ops.Dense(weights(np.random.default_rng(0), 2, size)))
     select_vectors(graph, [], GoldenSpec(), seed=0)
     rng = np.random.default_rng(0)
     tracemalloc.start()
-    batches = (([rng.random((100, 4000), np.float32)], None) for _ in range(50))
+    batches = (([rng.random((rows, size), np.float32)], None) for _ in range(50))
     select_vectors(graph, batches, GoldenSpec(), seed=0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 5000 * 16_000 / 2
+    assert peak < 50 * rows * size * 4 / 3
 
 
 @pytest.mark.parametrize("samples", [1, 2, 5, 16, 150])

@@ -33,6 +33,7 @@ _FAR_BEYOND = 0.5
 """As a share of an input's range: what the anomaly score must see, though the model cannot."""
 _POOL_SAMPLES = 1024
 _CHUNK_BYTES = 8 << 20
+_CHUNK_SAMPLES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,7 @@ def _reconstruction(graph: Graph) -> AnomalyScore | None:
 
 def _chunks(graph: Graph, count: int) -> Iterator[slice]:
     size = max(1, _CHUNK_BYTES // (8 * max(tensor.size for tensor in graph.tensors.values())))
+    size = min(size, _CHUNK_SAMPLES)
     return (slice(start, start + size) for start in range(0, count, size))
 
 
@@ -148,15 +150,17 @@ def _input_range(graph: Graph, index: int, data: Sequence[_Candidate]) -> tuple[
 def _random(
     generator: np.random.Generator, port: Port, count: int, low: float, high: float
 ) -> Array:
-    return generator.uniform(low, high, (count, *port.shape))
+    rows = (generator.uniform(low, high, port.shape) for _ in range(count))
+    return np.fromiter(rows, np.dtype((np.float32, port.shape)), count)
 
 
 def _saturating(
     generator: np.random.Generator, port: Port, count: int, low: float, high: float
 ) -> Array:
     """Every value at one end of the range, from all low, through mixtures, to all high."""
-    shares = np.r_[0, np.linspace(0.1, 0.9, count - 2), 1].reshape(-1, *(1 for _ in port.shape))
-    return np.where(generator.random((count, *port.shape)) < shares, high, low)
+    shares = np.r_[0, np.linspace(0.1, 0.9, count - 2), 1]
+    rows = (np.where(generator.random(port.shape) < share, high, low) for share in shares)
+    return np.fromiter(rows, np.dtype((np.float32, port.shape)), count)
 
 
 class _Cover:
