@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import warn
-from tinykiln.data.names import SPLIT_WORDS, plain
+from tinykiln.data.naming import SPLIT_WORDS, plain
 
 # What exporters and people put around a name, and what they call an input that has none.
 _DECORATION = {

@@ -17,6 +17,6 @@ def companion_files(path: Path) -> list[Path]:
         return []  # whoever reads it next says so
     if not any(head.startswith(_HDF5_SIGNATURE, offset) for offset in _SIGNATURE_OFFSETS):
         return []
-    from tinykiln.data.readers.hdf5 import linked_files
+    from tinykiln.data.readers.hdf5_files import linked_files
 
     return linked_files(path)

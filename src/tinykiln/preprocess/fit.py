@@ -21,7 +21,7 @@ from tinykiln.config.preprocess import (
     window_step,
 )
 from tinykiln.ir.tensor import Array, Shape
-from tinykiln.preprocess.moments import Moments, add_outer, measure
+from tinykiln.preprocess.feature_moments import Moments, add_outer, measure
 from tinykiln.preprocess.stages import (
     UNSET_ORDER,
     Affine,

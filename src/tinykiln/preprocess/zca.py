@@ -11,7 +11,7 @@ from scipy.linalg import blas
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import warn
 from tinykiln.ir.tensor import Array
-from tinykiln.preprocess.moments import MANY_FEATURES
+from tinykiln.preprocess.feature_moments import MANY_FEATURES
 
 MAX_FEATURES = 16_384
 BYTES_PER_ENTRY = 24

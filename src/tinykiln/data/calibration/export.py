@@ -16,7 +16,7 @@ from tinykiln.data.batches import CALIBRATION_FILE, typed_calibration_batches
 from tinykiln.data.blocks import rows_per_block
 from tinykiln.data.calibration.npz import write_npz
 from tinykiln.data.calibration.nxp import write_nxp
-from tinykiln.data.calibration.one import write_one
+from tinykiln.data.calibration.record_minmax import write_one
 from tinykiln.data.dataset.canonical import Batch
 from tinykiln.data.facts import CalibrationFacts
 from tinykiln.data.sample_file import write_batches

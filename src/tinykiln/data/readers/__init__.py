@@ -2,6 +2,7 @@
 
 import errno
 import lzma
+import re
 import zipfile
 import zlib
 from collections import Counter
@@ -12,11 +13,21 @@ import h5py
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.filenames import DATASET_FILE
+from tinykiln.base.text import decoded
 from tinykiln.config.base import Task
 from tinykiln.config.data import DataFormat, ReaderSpec
 from tinykiln.data.blocks import Block
-from tinykiln.data.readers import folders, hdf5, images, multi_object, npz, nxp, raw, tables
-from tinykiln.data.readers.text import control_lines
+from tinykiln.data.readers import (
+    archives,
+    folders,
+    hdf5_files,
+    images,
+    multi_object,
+    numpy_files,
+    raw,
+    tabular,
+)
+from tinykiln.data.readers.lines import pieces
 
 SUPPORTED = (
     "tinykiln reads NPZ, NPY, HDF5, CSV, TSV, Parquet and NXP's .xz and .pt files, and folders of "
@@ -52,7 +63,7 @@ def detect_format(path: Path, spec: ReaderSpec) -> DataFormat:
 
 def _file_format(path: Path, spec: ReaderSpec) -> DataFormat:
     with path.open("rb") as file:
-        head = file.read(4096)
+        head = next(pieces(file), b"")
     if head.startswith(b"PK\3\4"):
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
@@ -72,14 +83,16 @@ def _file_format(path: Path, spec: ReaderSpec) -> DataFormat:
             return data_format
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
-    lines = control_lines(head)
+    text = str(decoded(head) or "").rstrip("\0\x1a")
+    controls = [found.start() for found in re.finditer(r"[\x00-\x08\x0e-\x1b]", text)]
     # About a tenth of binary data's bytes are control characters.
-    if 0 < len(lines) < len(head) / 25 and head.count(b"\n") > 1:
+    if 0 < len(controls) < len(text) / 25 and text.count("\n") > 1:
+        line = text.count("\n", 0, controls[0]) + 1
         raise InputError(
-            f"{path}, line {lines[0]}, holds a control character, such as a NUL or a colour code. "
+            f"{path}, line {line}, holds a control character, such as a NUL or a colour code. "
             "Remove it; or for raw samples, set data.format: bin."
         )
-    if lines:
+    if controls or (len(head) > 4 and not re.search(r"[0-9,\r\n]", text)):
         raise InputError(
             f"{path} is in no known format. {SUPPORTED} Unpack a compressed file first; for raw "
             "samples, set data.format: bin."
@@ -99,7 +112,7 @@ def _folder_format(folder: Path) -> DataFormat:
             kinds["bin"] += 1
         elif suffix == ".npy" and name.count("/") == int(is_nested and folders.in_split(name)):
             kinds["npy"] += 1
-        elif suffix in tables.SUFFIXES and not folders.is_about_data(name):
+        elif suffix in tabular.SUFFIXES and not folders.is_about_data(name):
             kinds["time_series" if is_nested else "table"] += 1
     if not kinds:
         raise InputError(f"The folder {folder} holds no data files. {SUPPORTED}")
@@ -112,21 +125,21 @@ def read_blocks(
     try:
         match data_format:
             case "npz" | "npy":
-                yield from npz.read_numpy(path, spec)
+                yield from numpy_files.read_numpy(path, spec)
             case "hdf5":
-                yield from hdf5.read_hdf5(path, spec)
+                yield from hdf5_files.read_hdf5(path, spec)
             case "multi_object":
                 yield from multi_object.read_multi_object(path, spec)
             case "images":
                 yield from images.read_images(path, spec)
             case "table":
-                yield from tables.read_tables(path, spec, task)
+                yield from tabular.read_tables(path, spec, task)
             case "time_series":
-                yield from tables.read_time_series(path, spec, task)
+                yield from tabular.read_time_series(path, spec, task)
             case "bin":
                 yield from raw.read_raw(path, spec)
             case "nxp":
-                yield from nxp.read_nxp(path, spec)
+                yield from archives.read_nxp(path, spec)
     except _DAMAGE as error:
         raise _unreadable(path, error) from error
     except (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:

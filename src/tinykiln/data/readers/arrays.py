@@ -12,7 +12,7 @@ from tinykiln.base.errors import InputError, listing
 from tinykiln.base.hdf5 import as_text
 from tinykiln.base.notices import warn
 from tinykiln.config.data import ReaderSpec, SourceLayout
-from tinykiln.data import names
+from tinykiln.data import naming
 from tinykiln.data.blocks import TRAIN, Block, check_size, rows_per_block, spans
 from tinykiln.data.dataset.labels import MAX_CLASSES
 from tinykiln.ir.tensor import Array, Shape
@@ -94,10 +94,10 @@ def read_together(
 
 def _class_names_key(arrays: Mapping[str, Stored], spec: ReaderSpec) -> str | None:
     lengths = [stored.shape[0] for stored in arrays.values()]
-    for key in names.usual(_CLASS_NAMES, arrays):
+    for key in naming.usual(_CLASS_NAMES, arrays):
         shape = arrays[key].shape
         per_sample = key == spec.label or (lengths.count(shape[0]) > 1 and len(arrays) < 3)
-        per_sample |= shape[0] == max(lengths) and names.plain(key) == "classes"
+        per_sample |= shape[0] == max(lengths) and naming.plain(key) == "classes"
         if len(shape) == 1 and shape[0] <= MAX_CLASSES and not per_sample:
             return key
     return None
@@ -107,11 +107,11 @@ def _parse(key: str) -> tuple[int | None, str]:
     """A key's split and what is left of its last part: train/X and train_set_x are (0, "x")."""
 
     def words(text: str) -> list[str]:
-        return re.sub(r"\b([xy])(?=train|val|test)", r"\1_", names.plain(text)).split("_")
+        return re.sub(r"\b([xy])(?=train|val|test)", r"\1_", naming.plain(text)).split("_")
 
-    splits = [names.SPLIT_WORDS[word] for word in words(key) if word in names.SPLIT_WORDS]
+    splits = [naming.SPLIT_WORDS[word] for word in words(key) if word in naming.SPLIT_WORDS]
     last = words(key.rpartition("/")[2])
-    role = "_".join(word for word in last if word not in names.SPLIT_WORDS and word != "set")
+    role = "_".join(word for word in last if word not in naming.SPLIT_WORDS and word != "set")
     return (splits[0] if splits else None), role or "x"
 
 
@@ -154,10 +154,10 @@ class _Roles:
         self.extras = {name: self._named(name, "data.extras") for name in spec.extras or ()}
         self.time: str | None = None
         if spec.label is None:
-            self.label = self._usual(("y", *names.LABELS))
-        self.group = self.group or self._usual(names.GROUPS)
+            self.label = self._usual(("y", *naming.LABELS))
+        self.group = self.group or self._usual(naming.GROUPS)
         self.inputs = self.inputs or self._usual_inputs(spec.label is None)
-        time = self._usual(names.TIMES)
+        time = self._usual(naming.TIMES)
         if time and arrays[time].shape == arrays[self.inputs[0]].shape[:1]:
             self.time = time if arrays[time].dtype.kind in "iufM" else None
         if self.group and not spec.group and arrays[self.group].shape[0] != self._rows:
@@ -187,10 +187,10 @@ class _Roles:
     def _named(self, name: str, setting: str) -> str:
         name = name.strip("/")
         alike = [key for key in self.arrays if key.endswith(f"/{name}")]
-        alike = alike or find_role([names.plain(name)], list(self.arrays))
+        alike = alike or find_role([naming.plain(name)], list(self.arrays))
         if name not in self.arrays and len(alike) == 1:
             return alike[0]
-        return names.require(name, self.arrays, setting, self.source)
+        return naming.require(name, self.arrays, setting, self.source)
 
     def _usual_inputs(self, may_label: bool) -> list[str]:
         keys = [key for key in self.unused() if _parse(key)[1] != "index"]

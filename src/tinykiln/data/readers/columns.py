@@ -8,14 +8,14 @@ from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
 from tinykiln.config.data import ReaderSpec
-from tinykiln.data import names
+from tinykiln.data import naming
 from tinykiln.data.dataset.canonical import has_classes
 from tinykiln.data.readers.table import Table
 
 _ROW_NUMBERS = re.compile(r"|id|index|idx|row|row_id|sample_id|unnamed_0|index_level_0")
-_TIME_WITH_UNIT = re.compile(rf"({'|'.join(names.TIMES)})(_(s|ms|us|μs|ns|sec|seconds|utc))?")
+_TIME_WITH_UNIT = re.compile(rf"({'|'.join(naming.TIMES)})(_(s|ms|us|μs|ns|sec|seconds|utc))?")
 _SPLITS = ("split", "set", "subset", "partition")
-_SURE_LABELS = names.LABELS[:6]
+_SURE_LABELS = naming.LABELS[:6]
 
 
 class Columns:
@@ -36,13 +36,13 @@ class Columns:
         if spec.label is None:
             self.label = self._usual_label(is_recording)
         if self.group is None and not is_recording:
-            self.group = self._usual(names.usual(names.GROUPS, self.free))
-        self.split = self._usual([n for n in names.usual(_SPLITS, self.free) if self._is_text(n)])
+            self.group = self._usual(naming.usual(naming.GROUPS, self.free))
+        self.split = self._usual([n for n in naming.usual(_SPLITS, self.free) if self._is_text(n)])
         # TI's tools drop every column whose name contains "time".
         times = [
             name
             for name in self.free
-            if _TIME_WITH_UNIT.fullmatch(names.plain(name))
+            if _TIME_WITH_UNIT.fullmatch(naming.plain(name))
             or (is_recording and "time" in name.lower())
         ]
         self.time = self._usual(times)
@@ -58,7 +58,7 @@ class Columns:
         is_number = name not in all_names and re.fullmatch(r"-?[1-9][0-9]{0,8}", name)
         if is_number and abs(int(name)) <= len(all_names):
             name = all_names[int(name) - (int(name) > 0)]
-        name = names.require(name, all_names, setting, self.path)
+        name = naming.require(name, all_names, setting, self.path)
         self.free.pop(name, None)
         return all_names.index(name)
 
@@ -69,10 +69,10 @@ class Columns:
         return not self.table.is_numeric[self.free[name]]
 
     def _usual_label(self, is_recording: bool) -> int | None:
-        found = names.usual(names.LABELS, self.free)
-        if is_recording or names.usual(["z"], self.table.names):
-            found = [name for name in found if names.plain(name) != "y"]  # a sensor's axis
-        if len(sure := names.usual(_SURE_LABELS, found)) > 1:
+        found = naming.usual(naming.LABELS, self.free)
+        if is_recording or naming.usual(["z"], self.table.names):
+            found = [name for name in found if naming.plain(name) != "y"]  # a sensor's axis
+        if len(sure := naming.usual(_SURE_LABELS, found)) > 1:
             raise InputError(
                 f"{self.path} has several columns that could be the label: {listing(sure)}. Set "
                 "data.label, and data.inputs if the other is no feature."
@@ -99,7 +99,7 @@ class Columns:
         self.label = self.free.pop(name)
 
     def _features(self, task: Task) -> list[int]:
-        numbering = [name for name in self.free if _ROW_NUMBERS.fullmatch(names.plain(name))]
+        numbering = [name for name in self.free if _ROW_NUMBERS.fullmatch(naming.plain(name))]
         left_out = [name for name in self.free if name in numbering or self._is_text(name)]
         if left_out:
             warn(

@@ -14,8 +14,8 @@ from pathlib import Path
 from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import warn
 from tinykiln.data.blocks import TRAIN
-from tinykiln.data.names import SPLIT_WORDS
-from tinykiln.data.readers.text import open_text
+from tinykiln.data.naming import SPLIT_WORDS
+from tinykiln.data.readers.lines import open_text
 
 _STRAY = re.compile(
     r"(^|/)(\.|~\$|(__macosx|__pycache__|@eadir|thumbs\.db|desktop\.ini)(/|$))", re.I

@@ -16,7 +16,7 @@ from tinykiln.base.errors import InputError
 from tinykiln.config.data import MultiObjectSpec, ObjectCountSpec, ReaderSpec
 from tinykiln.data.blocks import Block, check_size
 from tinykiln.data.readers.arrays import Stored, by_split, find_role, read_together
-from tinykiln.data.readers.hdf5 import datasets, open_source, stored_arrays
+from tinykiln.data.readers.hdf5_files import datasets, open_source, stored_arrays
 from tinykiln.ir.tensor import Array
 from tinykiln.preprocess.stages import Grayscale, nearest_sources
 

@@ -1,8 +1,8 @@
-"""Numbers as people and spreadsheets write them."""
+"""Numbers as people and spreadsheets write them, respelled for pandas."""
 
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,12 +10,8 @@ from tinykiln.base.errors import InputError
 from tinykiln.base.notices import warn
 from tinykiln.ir.tensor import Array
 
-_TIDY = str.maketrans(
-    {"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
-    | dict.fromkeys("\u200b\u200e\u200f\ufeff")
-    | {chr(wide): chr(wide - 0xFEE0) for wide in range(0xFF0B, 0xFF1A)}  # full-width digits
-)
-_WORDS = {"true": 1.0, "false": 0.0}
+_TIDY = str.maketrans("\u2212\u2013\u2019", "--'", "\u200b\u200e\u200f\ufeff")
+# pandas takes a thousands mark anywhere, so that 1,5 would be 15.
 _PATTERNS = {
     mark: re.compile(
         rf"[+-]?(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[ '{other}][0-9]{{3}})+|(?=[{mark}][0-9]))"
@@ -26,18 +22,17 @@ _PATTERNS = {
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "inf", "-inf", "+inf"}
 
 
-def parse(cell: str, mark: str) -> float | None:
-    """The value when `mark` is the decimal mark, and the other may only group thousands."""
-    text = cell.translate(_TIDY).strip()
-    if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):  # as in accounts
-        text = f"-{negative[1] or negative[2]}"
+def respell(cell: str, mark: str) -> str:
+    """In the plain spelling, if it is a number whose decimal mark is `mark`; otherwise ""."""
+    text = unicodedata.normalize("NFKC", cell).translate(_TIDY).strip()
+    text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text)  # as in accounts
     if _PATTERNS[mark].fullmatch(text):
-        return float(re.sub(rf"[^0-9eE+{mark}-]", "", text).replace(mark, "."))
-    return _WORDS.get(text.lower())
+        return re.sub(rf"[^0-9eE+{mark}-]", "", text).replace(mark, ".")
+    return {"true": "1", "false": "0"}.get(text.lower(), "")
 
 
 def is_number(cell: str) -> bool:
-    return parse(cell, ".") is not None or parse(cell, ",") is not None
+    return bool(respell(cell, ".") or respell(cell, ","))
 
 
 def is_missing(cell: str) -> bool:
@@ -50,27 +45,26 @@ class NumberReader:
     def __init__(self, mark: str | None, separator: str) -> None:
         self.mark, self.separator = mark, separator
 
-    def convert(self, cells: Sequence[str], locate: Callable[[int], str]) -> Array:
+    def convert(self, cells: Array, locate: Callable[[int], str]) -> Array:
         """Float64. `locate` says where the nth cell lies."""
-        joined = "\n".join(cells)
-        if self.mark is None and ("." in joined or "," in joined):
-            self.mark = self._tell_mark(cells, locate)
-        # Python would also take 1_000; and "nan", which is better named by its column.
-        if not any(odd in joined for odd in ("_", "n", "N", "." if self.mark == "," else ",")):
-            plain = [cell.replace(",", ".") for cell in cells] if self.mark == "," else cells
-            with suppress(ValueError):
-                return np.fromiter(map(float, plain), np.float64, len(cells))
-        values = [parse(cell, self.mark or ".") for cell in cells]
-        if None in values:
-            place = values.index(None)
-            raise self._not_a_number(cells[place].strip(), locate(place))
-        return np.array(values, np.float64)
+        import pandas as pd
 
-    def _tell_mark(self, cells: Sequence[str], locate: Callable[[int], str]) -> str | None:
+        self.mark = self.mark or self._tell_mark(cells, locate)
+        values = np.full(len(cells), np.nan)
+        if self.mark != ",":
+            values[:] = pd.to_numeric(cells, errors="coerce")
+        odd = ~np.isfinite(values)
+        plain = np.array([respell(cell, self.mark or ".") for cell in cells[odd]], object)
+        values[odd] = pd.to_numeric(plain, errors="coerce")
+        if (bad := np.isnan(values)).any():
+            raise self._not_a_number(cells[bad][0].strip(), locate(int(bad.argmax())))
+        return values
+
+    def _tell_mark(self, cells: Array, locate: Callable[[int], str]) -> str | None:
         doubtful = None
         for place, cell in enumerate(cells):
             if "." in cell or "," in cell:
-                marks = [mark for mark in ".," if parse(cell, mark) is not None]
+                marks = [mark for mark in ".," if respell(cell, mark)]
                 if len(marks) == 1:
                     return marks[0]
                 doubtful = place if marks and doubtful is None else doubtful
@@ -84,8 +78,8 @@ class NumberReader:
             warn('Points as in 1.234 are read as decimal marks. data.decimal: "," changes that.')
             return "."
         raise InputError(
-            f'{locate(doubtful)} holds "{cell}", which can be {parse(cell, "."):g} or '
-            f'{parse(cell, ","):g}. Set data.decimal to "." or ",".'
+            f'{locate(doubtful)} holds "{cell}", which can be {respell(cell, ".")} or '
+            f'{respell(cell, ",")}. Set data.decimal to "." or ",".'
         )
 
     def _not_a_number(self, cell: str, where: str) -> InputError:

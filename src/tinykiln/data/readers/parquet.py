@@ -28,7 +28,7 @@ def open_parquet(path: Path) -> Iterator[Table]:
             row_bytes = check_size(str(path), (about.num_rows, values // max(about.num_rows, 1)), 8)
             batches = file.iter_batches(rows_per_block(row_bytes), use_threads=False)
             kinds = [_is_numeric(field.type) for field in file.schema_arrow]
-            yield Table(file.schema_arrow.names, kinds, True, _blocks(batches, path))
+            yield Table(file.schema_arrow.names, kinds, True, lambda _: _blocks(batches, path))
     except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}. Save it again.") from error
 

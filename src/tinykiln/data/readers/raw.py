@@ -15,8 +15,8 @@ from tinykiln.config.data import RawInputSpec, ReaderSpec
 from tinykiln.data.blocks import Block, check_size
 from tinykiln.data.dataset.labels import whole_number
 from tinykiln.data.readers.folders import Entry, list_entries, suffix, walk
+from tinykiln.data.readers.lines import open_text
 from tinykiln.data.readers.samples import Sample, stack_samples
-from tinykiln.data.readers.text import open_text
 from tinykiln.ir.tensor import Array
 
 MLPERF_LABELS = "y_labels.csv"

@@ -1,6 +1,6 @@
 """What text tables, Parquet files and 2-D arrays have in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from tinykiln.ir.tensor import Array
@@ -24,4 +24,5 @@ class Table:
     """Columns with no header are named by their number, from 1."""
     is_numeric: list[bool]
     has_header: bool
-    rows: Iterator[Rows]
+    rows: Callable[[Collection[int]], Iterator[Rows]]
+    """Takes the columns whose `values` will be asked for."""

@@ -12,7 +12,7 @@ from PIL import Image
 
 from tinykiln.base import hdf5
 from tinykiln.base.errors import InputError
-from tinykiln.data import names
+from tinykiln.data import naming
 from tinykiln.data.dataset.canonical import input_key
 from tinykiln.data.readers.samples import Sample, stack_samples
 from tinykiln.ir.tensor import Array
@@ -77,7 +77,7 @@ def _samples(items: Iterable[Any], file: h5py.File) -> Iterator[Sample]:
 
 
 def _label_key(item: Mapping[Any, Any]) -> str | None:
-    return next(iter(names.usual(names.LABELS, [k for k in item if isinstance(k, str)])), None)
+    return next(iter(naming.usual(naming.LABELS, [k for k in item if isinstance(k, str)])), None)
 
 
 def _inputs_and_label(item: Any) -> tuple[Sequence[Any], Any]:

@@ -1,8 +1,7 @@
 """Tables, in which a row is a sample, and folders of recordings, in which it is a time step."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +10,14 @@ from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import track
 from tinykiln.config.base import Task
 from tinykiln.config.data import ReaderSpec
-from tinykiln.data import names
+from tinykiln.data import naming
 from tinykiln.data.blocks import TRAIN, Block
 from tinykiln.data.dataset.canonical import has_classes
 from tinykiln.data.readers import folders
 from tinykiln.data.readers.arrays import read_together
 from tinykiln.data.readers.columns import Columns
 from tinykiln.data.readers.delimited import open_delimited
-from tinykiln.data.readers.npz import stored_npy
+from tinykiln.data.readers.numpy_files import stored_npy
 from tinykiln.data.readers.parquet import open_parquet
 from tinykiln.data.readers.table import Rows, Table
 from tinykiln.ir.tensor import Array
@@ -32,7 +31,7 @@ def read_tables(path: Path, spec: ReaderSpec, task: Task) -> Iterator[Block]:
         return _read_files(path.parent, [folders.Entry(path.name, None)], spec, task, False)
     entries = []
     for entry in folders.list_entries(path, SUFFIXES, labelled=False):
-        splits = [names.SPLIT_WORDS.get(word) for word in names.plain(entry.name).split("_")]
+        splits = [naming.SPLIT_WORDS.get(word) for word in naming.plain(entry.name).split("_")]
         split = next((each for each in splits if each is not None), entry.split)
         entries.append(folders.Entry(entry.name, None, split))
     return _read_files(path, sorted(entries, key=lambda e: e.split), spec, task, False)
@@ -59,7 +58,9 @@ def _read_files(
             if table.has_header:
                 order = order or features
                 columns.inputs = _in_order(columns.inputs, features, order, path)
-            for rows in table.rows:
+            texts = [columns.group, columns.time, columns.split]
+            texts += [columns.label] * has_classes(task)
+            for rows in table.rows({column for column in texts if column is not None}):
                 block = _block(rows, columns, task, start)
                 start += rows.count
                 if columns.split is None:
@@ -78,13 +79,13 @@ def _in_order(columns: list[int], features: list[str], order: list[str], path: P
     """The columns in the first file's order."""
     if features == order:
         return columns
-    by_name = dict(zip(map(names.plain, features), columns, strict=True))
-    if len(by_name) != len(order) or by_name.keys() != {*map(names.plain, order)}:
+    by_name = dict(zip(map(naming.plain, features), columns, strict=True))
+    if len(by_name) != len(order) or by_name.keys() != {*map(naming.plain, order)}:
         raise InputError(
             f"{path} has the features {listing(features)}, and the files before it have "
             f"{listing(order)}. Give all the same columns, or choose some with data.inputs."
         )
-    return [by_name[names.plain(name)] for name in order]
+    return [by_name[naming.plain(name)] for name in order]
 
 
 def _block(rows: Rows, columns: Columns, task: Task, start: int) -> Block:
@@ -110,28 +111,26 @@ def _column(rows: Rows, column: int) -> Array:
 
 def _times(rows: Rows, column: int) -> Array | None:
     """Numbers or ISO 8601. Other dates are ambiguous, so the rows keep the file's order."""
-    try:
-        values = rows.values(column)
-        if values.dtype.kind == "O":
-            values = np.array([str(value).replace(",", ".") for value in values])
-        try:
-            return values.astype(np.float64)
-        except ValueError:
-            with warnings.catch_warnings(action="ignore"):  # that zones are converted to UTC
-                return values.astype("datetime64[us]").astype(np.float64)
-    except (ValueError, InputError):
-        return None
+    import pandas as pd
+
+    with suppress(ValueError, InputError):
+        values = pd.Series(rows.values(column))
+        with suppress(ValueError):
+            return np.asarray(pd.to_numeric(values.replace(",", ".", regex=True)), np.float64)
+        dates = pd.to_datetime(values, format="ISO8601", utc=True)
+        return np.asarray(dates.dt.as_unit("us").astype("int64"), np.float64)
+    return None
 
 
 def _splits(rows: Rows, column: int) -> Array:
     splits = np.full(rows.count, TRAIN)
     for place, value in enumerate(rows.values(column)):
-        if (word := str(value).strip().lower()) not in names.SPLIT_WORDS:
+        if (word := str(value).strip().lower()) not in naming.SPLIT_WORDS:
             raise InputError(
                 f'{rows.locate(place)} is in the split "{value}". Use train, val or test, or '
                 "rename that column."
             )
-        splits[place] = names.SPLIT_WORDS[word]
+        splits[place] = naming.SPLIT_WORDS[word]
     return splits
 
 
@@ -175,4 +174,4 @@ def _npy_table(path: Path, stack: ExitStack) -> Table:
 
     blocks = read_together({"x": stored}, ["x"], path)
     parts = (rows(span.start, read["x"].reshape(-1, width)) for span, read in blocks)
-    return Table(headers, [True] * width, False, parts)
+    return Table(headers, [True] * width, False, lambda _: parts)

@@ -14,7 +14,7 @@ from tinykiln.base.notices import track
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data.blocks import Block, check_size, check_unpacked_size
 from tinykiln.data.readers.arrays import Stored, read_arrays
-from tinykiln.data.readers.npz import checked_members
+from tinykiln.data.readers.numpy_files import checked_members
 from tinykiln.data.readers.pickles import LazyArray, Unpickler, open_unpickler
 from tinykiln.data.readers.samples import Sample, stack_samples
 from tinykiln.ir.tensor import Array
