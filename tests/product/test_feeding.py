@@ -50,6 +50,6 @@ def test_init_finds_the_order_that_a_build_asks_for(cli, tmp_path):
     assert unset["report"]["scores"]["float_value"] < 0.8
     assert "{step: flatten, order: channels_last}" in " ".join(unset["report"]["warnings"])
     cli("init", *words, "--target", "host")
-    report = cli("build", "tinykiln.yaml", *QUICK).json["report"]
+    report = cli("build", "tinykiln.yaml", *QUICK, "--set", "golden.samples=6").json["report"]
     assert report["scores"]["int8_value"] == 1
     assert not report["warnings"]

@@ -3,14 +3,13 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from tinykiln.ir.tensor import Array
 SEPARATORS = ",\t;| "
 HEAD_LINES = 200
 HEAD_CHARACTERS = 1 << 18
-CELLS_PER_BLOCK = 1 << 20
+CELLS_PER_BLOCK = 1 << 19
 MAX_COLUMNS = 1 << 18
 
 Record = tuple[int, str]
@@ -55,13 +54,19 @@ def open_delimited(path: Path, spec: ReaderSpec) -> Iterator[Table]:
         layout = Layout(first, spec, path)
         if dialect.separator == "," and not (spec.separator or spec.decimal):
             _refuse_lone_decimal_commas(first, layout, path)
-        header = next((text for _, text in opening if dialect.cells(text) == layout.header), None)
-        body = _Body(dialect, layout, NumberReader(spec.decimal, dialect.separator))
+        data = _data(chain(opening, records), dialect, layout)
+        reader = NumberReader(spec.decimal, dialect.separator)
+
+        def blocks(texts: Collection[int]) -> Iterator[Rows]:
+            size = min(max(CELLS_PER_BLOCK // layout.width, 1), MAX_BLOCK_ROWS)
+            while block := list(islice(data, size)):
+                yield _rows(block, texts, path, layout, reader)
+
         yield Table(
             [layout.names[column] for column in layout.columns],
             [layout.is_numeric[column] for column in layout.columns],
             layout.header is not None,
-            partial(body.blocks, body.data(chain(opening, records), header)),
+            blocks,
         )
 
 
@@ -121,10 +126,12 @@ class _Dialect:
 
 def _fit(head: list[str], dialect: _Dialect) -> tuple[float, bool]:
     """The share of the text that the separator turns into numbers in rows of equal length."""
+    last: deque[Record] = deque(maxlen=20)
     rows: list[list[str]] = []
     with suppress(InputError):  # which is reported once the separator is chosen
-        rows.extend(cells for _, cells in dialect.rows(dialect.records(head)))
-    rows = rows[-20:]
+        last.extend(dialect.records(head))
+    with suppress(InputError):
+        rows.extend(cells for _, cells in dialect.rows(last))
     if not rows:
         return 0, False
     width = Counter(map(len, rows)).most_common(1)[0][0]
@@ -138,75 +145,63 @@ def _fit(head: list[str], dialect: _Dialect) -> tuple[float, bool]:
     return rank + numbers / total, width > 1
 
 
-@dataclass(frozen=True)
-class _Body:
-    dialect: _Dialect
-    layout: Layout
-    reader: NumberReader
-
-    def data(self, records: Iterable[Record], header: str | None) -> Iterator[Record]:
-        """Without titles, comments and repeats of the header."""
-        dialect, layout = self.dialect, self.layout
-        header = None if layout.header and is_number(layout.header[-1]) else header
-        unused = sorted(set(range(layout.width)) - set(layout.columns))
-        for line, text in records:
-            if line < layout.first_line or text == header:
+def _data(records: Iterable[Record], dialect: _Dialect, layout: Layout) -> Iterator[Record]:
+    """Without titles, comments and repeats of the header."""
+    unused = sorted(set(range(layout.width)) - set(layout.columns))
+    header = None
+    for line, text in records:
+        if line < layout.first_line:
+            if dialect.cells(text) == layout.header and not is_number(layout.header[-1]):
+                header = text
+            continue
+        if unused or text[0] in '#`" ' or text.count(dialect.separator) >= layout.width:
+            cells = dialect.cells(text, line)
+            if not cells or is_comment(cells):
                 continue
-            if unused or text[0] in '#`" ' or text.count(dialect.separator) >= layout.width:
-                cells = dialect.cells(text, line)
-                if not cells or is_comment(cells):
-                    continue
-                if cells[layout.width :] or any("".join(cells[n : n + 1]).strip() for n in unused):
-                    raise InputError(
-                        f"{dialect.path}, line {line}, has a value outside the table's "
-                        f"{len(layout.columns)} columns. Correct the line, and quote values that "
-                        "hold the separator."
-                    )
+            if cells[layout.width :] or any("".join(cells[n : n + 1]).strip() for n in unused):
+                raise InputError(
+                    f"{dialect.path}, line {line}, has a value outside the table's "
+                    f"{len(layout.columns)} columns. Correct the line, and quote values that "
+                    "hold the separator."
+                )
+        if text != header:
             yield line, text
 
-    def blocks(self, records: Iterator[Record], texts: Collection[int]) -> Iterator[Rows]:
-        size = min(max(CELLS_PER_BLOCK // self.layout.width, 1), MAX_BLOCK_ROWS)
-        while block := list(islice(records, size)):
-            yield self._rows(block, texts)
 
-    def _parse(self, block: list[Record], dtype: Any) -> Any:
-        import pandas as pd
+def _rows(
+    block: list[Record], texts: Collection[int], path: Path, layout: Layout, reader: NumberReader
+) -> Rows:
+    import pandas as pd
 
-        separator, layout = self.dialect.separator, self.layout
-        lines = [separator.join(map(str, range(layout.width))), *(text for _, text in block)]
-        return pd.read_csv(
-            io.StringIO("\n".join(lines).replace("\0", "\ufffd")),
-            sep=separator,
-            decimal=self.reader.mark or ".",
-            usecols=layout.columns,
-            dtype=dtype,
-            index_col=False,
-            na_filter=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
+    lines = [reader.separator.join(map(str, range(layout.width))), *(text for _, text in block)]
+    parse = partial(
+        pd.read_csv,
+        sep=reader.separator,
+        decimal=reader.mark or ".",
+        na_filter=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+    text = "\n".join(lines).replace("\0", "\ufffd").encode()
+    frame = parse(io.BytesIO(text), converters={layout.columns[n]: str.strip for n in texts})
 
-    def _rows(self, block: list[Record], texts: Collection[int]) -> Rows:
-        layout = self.layout
-        frame = self._parse(block, {str(layout.columns[column]): object for column in texts})
+    def locate(place: int) -> str:
+        return f"{path}, line {block[place][0]}"
 
-        def locate(place: int) -> str:
-            return f"{self.dialect.path}, line {block[place][0]}"
+    def numbers(wanted: Sequence[int]) -> Array:
+        columns = [layout.columns[column] for column in wanted]
 
-        def numbers(wanted: Sequence[int]) -> Array:
-            def locate_cell(place: int) -> str:
-                row, column = divmod(place, len(wanted))
-                return f'{locate(row)}, column "{layout.names[layout.columns[wanted[column]]]}",'
+        def locate_cell(place: int) -> str:
+            row, column = divmod(place, len(columns))
+            return f'{locate(row)}, column "{layout.names[columns[column]]}",'
 
-            parsed: Array = frame.iloc[:, wanted].to_numpy()
-            is_sure = parsed.dtype.kind in ("iuf" if self.reader.mark else "iu")
-            if is_sure and np.isfinite(parsed).all():
-                return parsed.astype(np.float64)
-            cells = self._parse(block, object).iloc[:, wanted].to_numpy().ravel()
-            return self.reader.convert(cells, locate_cell).reshape(len(block), -1)
+        if reader.accepts(parsed := frame.take(columns, axis=1).to_numpy()):
+            return np.asarray(parsed, np.float64)
+        cells = parse(io.BytesIO(text), dtype=object).to_numpy()[:, columns].ravel()
+        return reader.convert(cells, locate_cell).reshape(len(block), -1)
 
-        def values(column: int) -> Array:
-            return np.array([cell.strip() for cell in frame.iloc[:, column].tolist()], object)
+    def values(column: int) -> Array:
+        return np.asarray(frame[str(layout.columns[column])], object)
 
-        return Rows(len(block), numbers, values, locate)
+    return Rows(len(block), numbers, values, locate)

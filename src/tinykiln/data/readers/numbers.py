@@ -32,7 +32,7 @@ def respell(cell: str, mark: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return bool(respell(cell, ".") or respell(cell, ","))
+    return bool(_PATTERNS["."].fullmatch(cell) or respell(cell, ".") or respell(cell, ","))
 
 
 def is_missing(cell: str) -> bool:
@@ -44,6 +44,13 @@ class NumberReader:
 
     def __init__(self, mark: str | None, separator: str) -> None:
         self.mark, self.separator = mark, separator
+
+    def accepts(self, parsed: Array) -> bool:
+        """Whether pandas' reading of some columns stands. Beside semicolons, 1.234 is in doubt."""
+        is_float = parsed.dtype.kind == "f" and np.isfinite(parsed).all()
+        if is_float and self.separator != ";":
+            self.mark = self.mark or "."
+        return bool(is_float and self.mark) or parsed.dtype.kind in "iu"
 
     def convert(self, cells: Array, locate: Callable[[int], str]) -> Array:
         """Float64. `locate` says where the nth cell lies."""
