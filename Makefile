@@ -11,7 +11,7 @@ DEBIAN_TOOLS := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm \
 # Setup compiles no modules, since few are ever imported. Those few must then be kept once compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup tools test lint lock
+.PHONY: demo setup tools s3-server test lint lock
 
 demo: setup
 	$(BIN)/tinykiln demo
@@ -29,6 +29,11 @@ tools:
 	dpkg -s $(DEBIAN_TOOLS) >/dev/null 2>&1 || { $(SUDO) apt-get update -qq && \
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive \
 		apt-get install -y -qq --no-install-recommends $(DEBIAN_TOOLS); }
+
+# For the tests of URLs and uploads.
+s3-server:
+	test -x .tools/bin/minio || micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" \
+		--override-channels --channel conda-forge minio-server
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

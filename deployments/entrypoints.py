@@ -18,9 +18,13 @@ from tinykiln.config.operations import NotifySpec
 from tinykiln.config.overrides import parse_assignment
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.deployments.schedules import check_schedulable
+from tinykiln.deployments.watching import ON_CHANGE_TAG
+from tinykiln.flows.baselines import guarding
 from tinykiln.preflight import DEFAULT_OUT
 from tinykiln.runtime import monitoring
 from tinykiln.runtime.publishing import Result
+
+DEFAULT_HISTORY = 10
 
 
 def default_out(flow: str, config: Path) -> Path:
@@ -40,6 +44,7 @@ def _deployed(name: str) -> Flow[..., Any]:
         out: str = "",
         force: bool = False,
         overrides: Sequence[str] = (),
+        accept_regression: bool = False,
     ) -> Any:
         """Run a config file. A field left empty keeps the config's value.
 
@@ -54,6 +59,7 @@ def _deployed(name: str) -> Flow[..., Any]:
             out: The output folder.
             force: Run every step again, cached or not.
             overrides: Any other settings, each as key.path=value.
+            accept_regression: Publish even if the score has fallen, and so set a new level.
         """
         fields = {
             "model": model,
@@ -63,6 +69,7 @@ def _deployed(name: str) -> Flow[..., Any]:
             "seed": seed,
             "out": out,
             "force": force or None,
+            "accept_regression": accept_regression or None,
         }
         given = {key: value for key, value in fields.items() if value not in (None, "")}
         path = Path(config).expanduser().absolute()
@@ -81,7 +88,8 @@ def _run(flow: str, load: Callable[[], Pipeline]) -> Any:
     try:
         pipeline = load()
         # The wiring runs as part of this run, so that the UI shows one run and not two.
-        result = getattr(flows, flow).fn(pipeline)
+        with guarding():
+            result = getattr(flows, flow).fn(pipeline)
     except TinykilnError as error:
         print(f"{runtime.flow_run.name}: Failed. {error}", flush=True)
         raise
@@ -104,13 +112,15 @@ def _load(
             own = {spec.name: spec for spec in pipeline.targets}
             overrides["targets"] = [own.get(name, name) for name in targets]
             pipeline = Pipeline.load(config, overrides)
-        context = FlowRunContext.get()
-        if context and context.flow_run and context.flow_run.auto_scheduled and flow != "prepare":
+        run = (context := FlowRunContext.get()) and context.flow_run
+        if run and (run.auto_scheduled or ON_CHANGE_TAG in run.tags) and flow != "prepare":
             check_schedulable(pipeline, config)
     except InputError:
         with monitoring.notifying(_notify_spec(config)):
             raise
-    return pipeline.model_copy(update={"out": pipeline.out or default_out(flow, config)})
+    kept = DEFAULT_HISTORY if pipeline.history is None else pipeline.history
+    out = pipeline.out or default_out(flow, config)
+    return pipeline.model_copy(update={"out": out, "history": kept})
 
 
 def _notify_spec(config: Path) -> NotifySpec | None:

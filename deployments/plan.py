@@ -13,7 +13,7 @@ from tinykiln import __version__
 from tinykiln.base.errors import InputError
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.deployments import entrypoints
-from tinykiln.deployments.schedules import check_fires, check_schedulable, prefect_schedule
+from tinykiln.deployments.schedules import check_fires, check_schedulable, prefect_schedules
 from tinykiln.output import check_replaceable
 
 
@@ -39,7 +39,7 @@ class Planned:
             getattr(entrypoints, self.flow),
             name=self.name,
             parameters=parameters,
-            schedules=[prefect_schedule(schedule)] if schedule else [],
+            schedules=prefect_schedules(schedule) if schedule else [],
             concurrency_limit=1,
             tags=["tinykiln", self.name],
             version=__version__,
@@ -80,8 +80,9 @@ def _names(paths: Sequence[Path]) -> list[str]:
 
 def _plan_one(config: Path, name: str) -> list[Planned]:
     pipeline = Pipeline.load(config)
+    model = pipeline.model
     able = {
-        "build": pipeline.model is not None and pipeline.model.suffix.lower() != ".pb",
+        "build": bool(pipeline.train or (model and model.suffix.lower() != ".pb")),
         "sweep": pipeline.sweep is not None,
         "prepare": pipeline.data is not None,
         "golden": pipeline.model is not None,

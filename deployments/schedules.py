@@ -18,7 +18,8 @@ def check_schedulable(pipeline: Pipeline, config: Path) -> None:
             f'"{config}" cannot run on a schedule: each run would fit {" and ".join(fitted)} to '
             "the newest data, while the model's weights still expect the transform that they were "
             "trained on. Pin it: replace `preprocess` with `transform: prepared/transform.h5`, the "
-            "file that `tinykiln prepare` wrote for the training."
+            "file that `tinykiln prepare` wrote for the training. Or retrain in each run, with "
+            "`train`."
         )
 
 
@@ -30,7 +31,7 @@ def check_fires(spec: ScheduleSpec, config: Path) -> None:
         )
 
 
-def prefect_schedule(spec: ScheduleSpec) -> Schedule:
+def prefect_schedules(spec: ScheduleSpec) -> list[Schedule]:
     if spec.interval_seconds is not None:
-        return Interval(timedelta(seconds=spec.interval_seconds), timezone=spec.timezone)
-    return Cron(str(spec.cron), timezone=spec.timezone)
+        return [Interval(timedelta(seconds=spec.interval_seconds), timezone=spec.timezone)]
+    return [Cron(spec.cron, timezone=spec.timezone)] if spec.cron else []

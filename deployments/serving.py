@@ -21,6 +21,7 @@ from prefect.states import Crashed
 from tinykiln.base.errors import InputError, TinykilnError, TransientError
 from tinykiln.base.notices import warn
 from tinykiln.deployments.plan import Planned, plan
+from tinykiln.deployments.watching import watching
 from tinykiln.runtime import internals, monitoring, server
 from tinykiln.store import current_store
 from tinykiln.store.digests import json_digest
@@ -47,6 +48,9 @@ def serve(
             runner, ids = _register(planned)
             if ours:
                 _close_abandoned_runs(ids)
+        for each, deployment in zip(planned, ids, strict=True):
+            if each.scheduled and (spec := each.pipeline.schedule) and spec.on_change:
+                stack.enter_context(watching(each.config, spec.settle_seconds, deployment))
         on_ready(str(get_current_settings().ui_url), planned)
         _outlast_outages(runner, planned)
 

@@ -1,5 +1,6 @@
 """The `build` flow, and its stages, which `sweep` shares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,31 +11,49 @@ from tinykiln.base.notices import warn
 from tinykiln.config.golden import GoldenSpec
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.targets import TargetSpec
+from tinykiln.config.training import TRAINED_FOLDER
+from tinykiln.flows import baselines
 from tinykiln.flows.golden import GoldenSteps, submit_golden_steps
-from tinykiln.flows.prepare import DataSteps, submit_data_steps
-from tinykiln.preflight import DEFAULT_OUT, check_buildable, check_mode, host_of, refit_notices
+from tinykiln.flows.prepare import DataSteps, submit_data_steps, submit_prepared_folder
+from tinykiln.flows.sources import with_local_data, with_local_model
+from tinykiln.formats import model_files
+from tinykiln.preflight import (
+    DEFAULT_OUT,
+    check_buildable,
+    check_mode,
+    host_of,
+    model_files_of,
+    refit_notices,
+)
 from tinykiln.runtime.bundles import publish_bundle
 from tinykiln.runtime.caching import Future
 from tinykiln.runtime.publishing import Result, step_warnings
 from tinykiln.runtime.running import pipeline_flow
+from tinykiln.scores import Comparison
 from tinykiln.store import Artifact, Source, kinds
 from tinykiln.tasks.compilation import LIBRARY_FOLDER
 from tinykiln.tasks.data import draw_random_calibration
 from tinykiln.tasks.model import inputs_of, is_quantized
 from tinykiln.tasks.report import Findings, create_report
 from tinykiln.tasks.suitability import check_settings
+from tinykiln.tasks.training import train_model
+from tinykiln.training import named_digests, trained_model
 
 
 @pipeline_flow(out=DEFAULT_OUT["build"])
 def build(pipeline: Pipeline) -> Result:
     """Quantize a model, compile it for each target, verify it there, and write the bundle."""
+    pipeline = fetch_sources(pipeline)
+    baseline = baselines.find_baseline(pipeline)
     inputs = read_inputs(pipeline)
     model = quantize(pipeline, inputs)
     vectors = submit_golden_steps(pipeline, model.shipped, inputs.data, model.exported)
     targets = compile_and_verify(pipeline, inputs, model, vectors)
     scores = evaluate(pipeline, inputs, model, targets, on="test")
     exports = export(pipeline, inputs, model)
-    report = judge(pipeline, inputs, model, targets, scores)
+    scored = _scored(inputs, model, scores)
+    comparisons = baselines.compare(pipeline, baseline, inputs.digests, scored)
+    report = judge(pipeline, inputs, model, targets, scores, comparisons)
     return publish_bundle(report, _contents(inputs, vectors, targets, exports), inputs.sources)
 
 
@@ -45,13 +64,28 @@ class Inputs:
     data: DataSteps | None
     calibration: Future[kinds.Calibration] | None
     sources: dict[str, Source]
+    trained: Artifact[kinds.Trained] | None
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {role: source.digest for role, source in self.sources.items()}
+
+
+def fetch_sources(pipeline: Pipeline) -> Pipeline:
+    check_buildable(pipeline)
+    return with_local_data(with_local_model(pipeline))
 
 
 def read_inputs(pipeline: Pipeline) -> Inputs:
-    """Waits for the import, which decides the wiring. No other stage waits before the report."""
-    source = Source.of(*check_buildable(pipeline))
+    """Waits for the training and the import, which decides the wiring."""
+    files = [] if pipeline.train else model_files_of(pipeline)
+    data, trained = submit_data_steps(pipeline) if pipeline.data else None, None
+    if (spec := pipeline.train) and data:
+        prepared = submit_prepared_folder(pipeline, data)
+        trained = train_model(prepared, spec.model_dump_json(), named_digests(spec), pipeline.seed)
+        files = model_files(trained_model(trained.path))
+    source = Source.of(*files)
     importing = tasks.import_model.submit(source, pipeline.input_shapes, pipeline.outputs)
-    data = submit_data_steps(pipeline) if pipeline.data else None
     imported = importing.result()
     quantizes = check_mode(pipeline, is_quantized(imported))
     calibration = data.calibration if data else None
@@ -61,7 +95,7 @@ def read_inputs(pipeline: Pipeline) -> Inputs:
             inputs_of(imported), drawn, pipeline.seed
         )
     sources = {"model": source, **(data.sources if data else {})}
-    return Inputs(imported, quantizes, data, calibration, sources)
+    return Inputs(imported, quantizes, data, calibration, sources, trained)
 
 
 @dataclass(frozen=True)
@@ -125,6 +159,8 @@ def _raw(
 class Scores:
     evaluation: Future[kinds.Evaluation] | None = None
     diagnosis: Future[kinds.Diagnosis] | None = None
+    on_host: Future[kinds.Library] | None = None
+    samples: tasks.Samples | None = None
 
 
 def evaluate(
@@ -135,10 +171,11 @@ def evaluate(
     samples = tasks.Samples(inputs.calibration, inputs.data.parts if inputs.data else None, on)
     host = host_of(pipeline)
     shipped = next((library for spec, library, _ in targets if spec is host), None)
+    on_host = shipped or _compile(pipeline, inputs, model, host)
     evaluation = tasks.evaluate_model.submit(
         inputs.imported,
         model.shipped,
-        shipped or _compile(pipeline, inputs, model, host),
+        on_host,
         samples,
         pipeline.task,
         pipeline.name,
@@ -147,7 +184,14 @@ def evaluate(
         pipeline.class_axis,
     )
     diagnosis = tasks.diagnose_model.submit(model.final, samples) if inputs.quantizes else None
-    return Scores(evaluation, diagnosis)
+    return Scores(evaluation, diagnosis, on_host, samples)
+
+
+def _scored(inputs: Inputs, model: Model, scores: Scores) -> baselines.Scored | None:
+    if not (scores.evaluation and scores.on_host and scores.samples):
+        return None
+    parts = model.shipped, scores.on_host, scores.evaluation, scores.samples
+    return baselines.Scored(*parts, inputs.data.dataset if inputs.data else None)
 
 
 Exports = dict[str, Future[kinds.Files | kinds.ModelFiles]]
@@ -168,7 +212,12 @@ def export(pipeline: Pipeline, inputs: Inputs, model: Model) -> Exports:
 
 
 def judge(
-    pipeline: Pipeline, inputs: Inputs, model: Model, targets: Targets, scores: Scores
+    pipeline: Pipeline,
+    inputs: Inputs,
+    model: Model,
+    targets: Targets,
+    scores: Scores,
+    comparisons: Sequence[Comparison] = (),
 ) -> Artifact[kinds.Report]:
     """Waits for every step so far, since the report holds their warnings."""
     findings = Findings(
@@ -182,10 +231,10 @@ def judge(
     )
     for notice in (notices := refit_notices(pipeline)):
         warn(notice)
-    digests = {role: source.digest for role, source in inputs.sources.items()}
     warnings = [*step_warnings(), *notices]
-    settings = pipeline.settings()
-    return create_report.submit(findings, pipeline.gates, settings, digests, warnings).result()
+    return create_report.submit(
+        findings, pipeline.gates, pipeline.settings(), inputs.digests, warnings, comparisons
+    ).result()
 
 
 def _contents(
@@ -198,4 +247,6 @@ def _contents(
         contents["calibration"] = exports["calibration"].result() / "calibration"
     if inputs.data:
         contents[TRANSFORM_FILE] = inputs.data.transform.result() / TRANSFORM_FILE
+    if inputs.trained:
+        contents[TRAINED_FOLDER] = inputs.trained
     return contents

@@ -6,8 +6,10 @@ from pathlib import Path
 from tinykiln.base.filenames import REPORT_FILE
 from tinykiln.config.golden import MODEL_IN_FORMAT, VECTORS_FILE, GoldenSpec
 from tinykiln.config.pipeline import Pipeline
+from tinykiln.config.urls import local
 from tinykiln.flows.prepare import DataSteps, submit_data_steps
-from tinykiln.preflight import DEFAULT_OUT, check_golden
+from tinykiln.flows.sources import with_local_golden_inputs, with_local_model
+from tinykiln.preflight import DEFAULT_OUT, check_golden, model_files_of
 from tinykiln.runtime.caching import Future
 from tinykiln.runtime.publishing import Result, publish
 from tinykiln.runtime.running import pipeline_flow
@@ -71,10 +73,12 @@ def _submit_formats(
 @pipeline_flow(out=DEFAULT_OUT["golden"])
 def golden(pipeline: Pipeline) -> Result:
     """Run an ONNX, TFLite or frozen TensorFlow model as it is, and write its golden vectors."""
-    sources = {"model": Source.of(*check_golden(pipeline))}
+    check_golden(pipeline)
+    pipeline = with_local_golden_inputs(with_local_model(pipeline))
+    sources = {"model": Source.of(*model_files_of(pipeline))}
     calibration = None
     if pipeline.golden.inputs:
-        sources["inputs"] = Source.of(pipeline.golden.inputs)
+        sources["inputs"] = Source.of(local(pipeline.golden.inputs))
     elif pipeline.data:
         drawn = pipeline.calibration.model_copy(update={"samples": pipeline.golden.samples})
         data = submit_data_steps(pipeline.model_copy(update={"calibration": drawn}))

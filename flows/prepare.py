@@ -6,14 +6,17 @@ from pathlib import Path
 from tinykiln.base.filenames import DATASET_FILE, REPORT_FILE, TRANSFORM_FILE
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.preprocess import WindowStep, window_step
+from tinykiln.config.urls import local
 from tinykiln.data.source_files import companion_files
+from tinykiln.flows.sources import with_local_data
 from tinykiln.preflight import DEFAULT_OUT, check_data
 from tinykiln.runtime.caching import Future
-from tinykiln.runtime.publishing import Result, publish, run_warnings
+from tinykiln.runtime.publishing import Result, publish, step_warnings
 from tinykiln.runtime.running import pipeline_flow
 from tinykiln.store import Source, kinds
 from tinykiln.tasks import data as tasks
 from tinykiln.tasks.evaluation import DataParts
+from tinykiln.tasks.training import Part
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,10 @@ class DataSteps:
 def submit_data_steps(pipeline: Pipeline) -> DataSteps:
     data, seed = check_data(pipeline), pipeline.seed
     paths = {"data": data.path, "test_data": data.test_path}
-    sources = {role: _source(path) for role, path in paths.items() if path}
+    sources = {role: _source(local(path)) for role, path in paths.items() if path}
     window = window_step(pipeline.preprocess)
     if pipeline.transform:
-        sources["transform"] = Source.of(pipeline.transform)
+        sources["transform"] = Source.of(local(pipeline.transform))
         stored = tasks.read_transform_window(sources["transform"]).read_json("window.json")
         window = stored and WindowStep.model_validate(stored)
 
@@ -66,21 +69,25 @@ def _source(path: Path) -> Source:
 @pipeline_flow(out=DEFAULT_OUT["prepare"])
 def prepare(pipeline: Pipeline) -> Result:
     """Read, split and transform a dataset, and write it with its transform and calibration set."""
+    pipeline = with_local_data(pipeline)
     steps = submit_data_steps(pipeline)
+    parts = submit_prepared_folder(pipeline, steps)
+    return publish({x.place: x.artifact / x.name for x in parts}, sources=steps.sources)
+
+
+def submit_prepared_folder(pipeline: Pipeline, steps: DataSteps) -> list[Part]:
+    """Waits for its steps."""
     dataset = tasks.write_dataset.submit(*steps.parts)
     subsets = {
         f"subsets/{spec.name}": tasks.write_subsets.submit(*steps.parts, spec, pipeline.seed)
         for spec in pipeline.subsets
     }
     files = tasks.export_calibration.submit(steps.calibration, pipeline.calibration.files())
-    report = tasks.report_data.submit(*steps.parts, steps.calibration, run_warnings())
-    return publish(
-        {
-            DATASET_FILE: dataset.result() / DATASET_FILE,
-            TRANSFORM_FILE: steps.transform.result() / TRANSFORM_FILE,
-            "calibration": files.result() / "calibration",
-            REPORT_FILE: report.result() / REPORT_FILE,
-            **{name: subset.result() for name, subset in subsets.items()},
-        },
-        sources=steps.sources,
-    )
+    report = tasks.report_data.submit(*steps.parts, steps.calibration, step_warnings())
+    return [
+        Part(DATASET_FILE, dataset.result(), DATASET_FILE),
+        Part(TRANSFORM_FILE, steps.transform.result(), TRANSFORM_FILE),
+        Part("calibration", files.result(), "calibration"),
+        Part(REPORT_FILE, report.result(), REPORT_FILE),
+        *(Part(place, subset.result()) for place, subset in subsets.items()),
+    ]

@@ -12,7 +12,14 @@ from tinykiln.base import notices
 from tinykiln.base.errors import InputError
 from tinykiln.base.filenames import REPORT_FILE
 from tinykiln.config.pipeline import Pipeline
-from tinykiln.flows.build import compile_and_verify, evaluate, judge, quantize, read_inputs
+from tinykiln.flows.build import (
+    compile_and_verify,
+    evaluate,
+    fetch_sources,
+    judge,
+    quantize,
+    read_inputs,
+)
 from tinykiln.flows.golden import submit_golden_steps
 from tinykiln.preflight import DEFAULT_OUT
 from tinykiln.runtime.publishing import Result, publish
@@ -78,7 +85,7 @@ def _build(base: Pipeline, overrides: dict[str, JsonValue]) -> _Member:
     with branch() as run:
         try:
             notices.check_stop()
-            pipeline = member_pipeline(base, overrides)
+            pipeline = fetch_sources(member_pipeline(base, overrides))
             inputs = read_inputs(pipeline)
             model = quantize(pipeline, inputs)
             vectors = submit_golden_steps(pipeline, model.shipped, inputs.data, model.exported)

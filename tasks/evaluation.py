@@ -18,7 +18,7 @@ from tinykiln.tasks.model import REFERENCE_FILE, anomaly_of, graph_of, inputs_of
 
 if TYPE_CHECKING:
     from tinykiln.data.dataset.canonical import Batch
-    from tinykiln.ir import Array
+    from tinykiln.ir import Array, Graph
 
 _BATCH_VALUES = 1 << 22
 _WATCHED_SAMPLES = 512
@@ -89,8 +89,7 @@ def evaluate_model(
     scorer = Scorer(task, samples.class_names(), forms, scored, head, class_axis, anomaly)
     # Forecasts are cut as [channels, steps], while other targets stay as the source has them.
     steps_first = task == "forecasting" and takes.layout == "channels_last"
-    sample_values = sum(graph.tensors[port.tensor].size for port in (*graph.inputs, *graph.outputs))
-    batch_size = min(max(_BATCH_VALUES // sample_values, 1), 256)
+    batch_size = batch_size_for(graph)
 
     def run_source(batch: "Batch") -> "list[Array]":
         assert exact is not None
@@ -134,3 +133,8 @@ def diagnose_model(model: Artifact[kinds.Model], samples: Samples) -> Artifact[k
         lambda: (batch.inputs for batch in samples.batches(model)),
     )
     return current_store().put_json(FACTS_FILE, diagnosis)
+
+
+def batch_size_for(graph: "Graph") -> int:
+    values = sum(graph.tensors[port.tensor].size for port in (*graph.inputs, *graph.outputs))
+    return min(max(_BATCH_VALUES // values, 1), 256)

@@ -10,6 +10,7 @@ from tinykiln.config.targets import TargetSpec
 from tinykiln.runtime.caching import cached_task
 from tinykiln.runtime.display import escape, markdown_table
 from tinykiln.runtime.keys import versions
+from tinykiln.scores import Comparison
 from tinykiln.store import Artifact, current_store, kinds
 from tinykiln.tasks.compilation import LAYOUT_FILE
 from tinykiln.tasks.model import graph_of
@@ -36,6 +37,7 @@ def create_report(
     settings: dict[str, Any],
     sources: dict[str, str],
     warnings: Sequence[str] = (),
+    comparisons: Sequence[Comparison] = (),
 ) -> Artifact[kinds.Report]:
     """Judge a build by its gates, and write report.json and report.html. A failed gate is no error.
 
@@ -63,6 +65,7 @@ def create_report(
         warnings=list(warnings),
         evaluated_on=evaluation.get("on"),
         scores=evaluation.get("scores"),
+        comparisons=list(comparisons),
         macs=model.macs,
         inputs=model.inputs,
         outputs=model.outputs,

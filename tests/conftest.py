@@ -5,7 +5,7 @@ import pytest
 
 from tests.requirements import unavailable
 
-pytest_plugins = ["tests.prefect_server"]
+pytest_plugins = ["tests.prefect_server", "tests.remote.servers"]
 
 SLOW_FOLDERS = ("operations", "product")
 

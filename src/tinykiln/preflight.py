@@ -10,10 +10,14 @@ from tinykiln.config.golden import MODEL_IN_FORMAT
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.preprocess import window_step
 from tinykiln.config.targets import TargetSpec
+from tinykiln.config.urls import Url, local
 from tinykiln.formats import model_files
 from tinykiln.output import check_replaceable
+from tinykiln.remote.access import check_installed
+from tinykiln.remote.upload import check_upload
 from tinykiln.targets import check_tools, core_of
 from tinykiln.targets.external import check_external, check_has_model
+from tinykiln.training import check_training
 
 DEFAULT_OUT = {"prepare": "prepared", "build": "bundle", "golden": "golden", "sweep": "sweep"}
 HOST = TargetSpec(name="host")
@@ -31,8 +35,17 @@ def check_run(flow: str, pipeline: Pipeline) -> None:
 
 
 def check_out(flow: str, pipeline: Pipeline, out: Path) -> None:
-    inputs = _paths_in(pipeline.model_dump(exclude={"out"}))
+    not_read = {"out": True, "baseline": True, "upload": True, "train": {"folder"}}
+    inputs = _paths_in(pipeline.model_dump(exclude=not_read))  # type: ignore[arg-type]
     check_replaceable(out, flow, inputs=inputs, archive=pipeline.zip)
+    if flow != "build":
+        return
+    if pipeline.upload:
+        check_upload(pipeline.upload)
+        if isinstance(pipeline.upload, Path) and pipeline.upload.is_relative_to(out.absolute()):
+            raise InputError(f'`upload` lies in the output folder "{out}". Choose another place.')
+    if pipeline.gates.max_regression is not None and pipeline.baseline != pipeline.upload:
+        _check_exists("The baseline", pipeline.baseline)
 
 
 def check_data(pipeline: Pipeline) -> DataSpec:
@@ -45,36 +58,42 @@ def check_data(pipeline: Pipeline) -> DataSpec:
     return data
 
 
-def check_golden(pipeline: Pipeline) -> list[Path]:
-    """Returns the model's files."""
-    files, spec = _check_model(pipeline), pipeline.golden
+def check_golden(pipeline: Pipeline) -> None:
+    model, spec = _check_model(pipeline), pipeline.golden
     for name in spec.formats:
-        if name in MODEL_IN_FORMAT and files[0].suffix.lower() != MODEL_IN_FORMAT[name]:
+        if name in MODEL_IN_FORMAT and model.suffix.lower() != MODEL_IN_FORMAT[name]:
             raise InputError(
                 f'The golden format "{name}" includes the model as a {MODEL_IN_FORMAT[name]} file, '
-                f"which {files[0].name} is not. Remove it from `golden.formats`, or use `tinykiln "
+                f"which {model.name} is not. Remove it from `golden.formats`, or use `tinykiln "
                 "build`, which converts the model."
             )
     _check_exists("The file of golden inputs", spec.inputs)
     if pipeline.data and not spec.inputs:
         check_data(pipeline)
-    return files
 
 
-def check_buildable(pipeline: Pipeline) -> list[Path]:
-    """Returns the model's files."""
-    files = _check_model(pipeline)
-    if pipeline.data:
+def check_buildable(pipeline: Pipeline) -> None:
+    if pipeline.train:
+        check_training(pipeline.train)
+    else:
+        _check_model(pipeline)
+    if pipeline.data or pipeline.train:
         check_data(pipeline)
     elif pipeline.preprocess or pipeline.transform:
         raise InputError(
             "There is preprocessing, but no data to apply it to. Give a dataset with --data, or "
             "remove `preprocess` and `transform` to calibrate on random inputs."
         )
-    if pipeline.gates.min_accuracy is not None and not pipeline.data:
+    for gate in ("min_accuracy", "max_regression"):
+        if getattr(pipeline.gates, gate) is not None and not pipeline.data:
+            raise InputError(
+                f"Cannot check gates.{gate}: it needs labelled data. Give a dataset with --data, "
+                "or remove the gate."
+            )
+    if pipeline.baseline and pipeline.gates.max_regression is None:
         raise InputError(
-            "Cannot check gates.min_accuracy: it needs labelled data. Give a dataset with --data, "
-            "or remove the gate."
+            "`baseline` is for gates.max_regression, which is not set. Set it, such as to 0.01, "
+            "or remove `baseline`."
         )
     counting = [spec for spec in pipeline.targets if spec.run or core_of(spec).board]
     if pipeline.gates.max_instructions and not counting:
@@ -88,15 +107,15 @@ def check_buildable(pipeline: Pipeline) -> list[Path]:
         check_external(compiler)
         if pipeline.quantization.mode == "float":
             check_has_model(compiler, ())
-    return files
 
 
 def check_mode(pipeline: Pipeline, came_quantized: bool) -> bool:
     """Returns whether the build has to quantize."""
     wants_int8 = pipeline.quantization.mode == "int8"
-    if came_quantized and not wants_int8 and pipeline.model:
+    if came_quantized and not wants_int8:
+        name = pipeline.model.name if pipeline.model else "The trained model"
         raise InputError(
-            f"{pipeline.model.name} is already int8, so it cannot give float C. Remove "
+            f"{name} is already int8, so it cannot give float C. Remove "
             "`quantization.mode: float`, or give the float model."
         )
     return wants_int8 and not came_quantized
@@ -117,15 +136,25 @@ def host_of(pipeline: Pipeline) -> TargetSpec:
     return next((spec for spec in pipeline.targets if spec.name == "host"), HOST)
 
 
-def _check_model(pipeline: Pipeline) -> list[Path]:
+def model_files_of(pipeline: Pipeline) -> list[Path]:
+    return model_files(local(_check_model(pipeline)))
+
+
+def _check_model(pipeline: Pipeline) -> Path | Url:
     if pipeline.model is None:
         raise InputError("There is no model. Give one with --model, or under `model`.")
-    return model_files(pipeline.model)
+    if isinstance(pipeline.model, Url):
+        check_installed(pipeline.model)
+    else:
+        model_files(pipeline.model)
+    return pipeline.model
 
 
-def _check_exists(what: str, path: Path | None) -> None:
-    if path and not path.exists():
-        raise InputError(f'{what} "{path}" does not exist. Check the path.')
+def _check_exists(what: str, place: Path | Url | None) -> None:
+    if isinstance(place, Url):
+        check_installed(place)
+    elif place and not place.exists():
+        raise InputError(f'{what} "{place}" does not exist. Check the path.')
 
 
 def _paths_in(value: Any) -> Iterator[Path]:

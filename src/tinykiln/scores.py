@@ -101,3 +101,44 @@ class Scores(BaseModel, frozen=True):
     anomalies_caught: float | None = None
     false_alarms: float | None = None
     """The shares of anomalous and of normal samples that the C scores above the threshold."""
+
+
+class Loss(BaseModel, frozen=True):
+    """How far one score lies below another, in the terms of `Scores.accuracy`."""
+
+    measured: float
+    noise: float
+    """The most that sampling noise explains."""
+    is_capped: bool = False
+    """Of R², with no sample counting for more than a wrong answer does."""
+
+    def limit(self, allowed: float) -> float:
+        return max(allowed, self.noise)
+
+    def exceeds(self, allowed: float) -> bool:
+        return self.measured > self.limit(allowed) + ROUNDING
+
+
+class Comparison(BaseModel, frozen=True):
+    """A build beside an earlier bundle. Each list holds the ways of counting one loss, if any."""
+
+    id: str
+    """The earlier bundle's, as in its history."""
+    is_standing: bool
+    """It is the one that this build replaces."""
+    is_baseline: bool = False
+    """It is the one for `gates.max_regression`."""
+    is_guarded: bool = False
+    is_accepted: bool = False
+    recorded_metric: Metric | None = None
+    recorded: float | None = None
+    """What that bundle scored on its own test data."""
+    today: float | None = None
+    """What its model scores on this build's test data."""
+    why_unpaired: str | None = None
+    may_have_seen: bool = False
+    """Today's test samples may have been among its training samples."""
+    below_recorded: list[Loss] = []
+    below_today: list[Loss] = []
+    own_fall: list[Loss] = []
+    """`today` below `recorded`."""

@@ -1,6 +1,8 @@
 """A tiny real project: a dense classifier, its data and a config."""
 
 import json
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -47,3 +49,17 @@ def whole(out):
     del found["manifest.json"], found["run.json"]
     assert found == manifest["files"]
     return manifest
+
+
+def write_training_project(folder, **settings):
+    script = Path(__file__).with_name("centres_training.py")
+    root = f"import sys; sys.path.insert(0, {str(script.parents[2])!r})\n"
+    (folder / "train.py").write_text(root + script.read_text())
+    command = [sys.executable, "train.py", "{prepared}", "{model}"]
+    return write_project(folder, **{"model": None, "train": command, **settings})
+
+
+def shift_labels(path):
+    with np.load(path) as data:
+        np.savez(path.with_name("draft.npz"), x=data["x"], y=(data["y"] + 1) % 3)
+    path.with_name("draft.npz").replace(path)

@@ -12,11 +12,12 @@ from prefect.states import Pending
 import tinykiln.deployments
 from tests.operations import runs
 from tests.operations.processes import PREFECT, started
-from tests.operations.project import whole, write_project
+from tests.operations.project import shift_labels, whole, write_project, write_training_project
 from tests.prefect_server import wait_for
 from tinykiln import InputError
 from tinykiln.cli import main
 from tinykiln.deployments.plan import plan
+from tinykiln.deployments.watching import Watcher, fingerprint
 
 NIGHTLY = {"cron": "30 2 * * *", "timezone": "Europe/Berlin"}
 
@@ -66,6 +67,26 @@ def test_fixed_preprocessing_may_be_scheduled(tmp_path):
     assert plan([write_project(tmp_path, schedule=NIGHTLY, preprocess=steps)])[0].scheduled
 
 
+def test_a_schedule_that_trains_may_fit_its_preprocessing(tmp_path):
+    config = write_training_project(tmp_path, schedule={"on_change": True}, preprocess=["zca"])
+    assert [(each.flow, each.scheduled) for each in plan([config])] == [
+        ("build", True),
+        ("prepare", False),
+    ]
+
+
+def test_a_change_starts_one_build_once_it_has_settled(tmp_path):
+    config, starts = write_project(tmp_path), []
+    watcher = Watcher(lambda: fingerprint(config), lambda: starts.append(now), 10)
+    changes = dict.fromkeys((20, 25, 30), "data.npz") | {60: "tiny.yaml", 80: "notes.txt"}
+    for now in range(0, 110, 5):
+        if now in changes:
+            with (tmp_path / changes[now]).open("ab") as file:
+                file.write(b"\n")
+        watcher.look(now)
+    assert starts == [10, 40, 70]
+
+
 def test_configs_do_not_share_a_name_or_a_bundle(tmp_path):
     first = write_project(tmp_path)
     with pytest.raises(InputError, match="would both write"):
@@ -102,3 +123,11 @@ def test_prefect_yaml_with_a_process_worker(tmp_path, prefect_server):
         assert runs.ended(prefect_server, run_id)["state_name"] == "Completed"
     settings = whole(tmp_path / "bundle")["settings"]
     assert (settings["seed"], settings["name"]) == (7, "pooled")
+
+    good = whole(tmp_path / "bundle")
+    shift_labels(tmp_path / "data.npz")
+    run_id = runs.start(prefect_server, "build/nightly")
+    with started([*PREFECT, "worker", "start", "--pool", "tinykiln", "--run-once"], cwd=elsewhere):
+        run = runs.ended(prefect_server, run_id)
+    assert run["state_name"] == "Failed" and "no_regression" in run["state"]["message"]
+    assert whole(tmp_path / "bundle") == good

@@ -1,6 +1,5 @@
 """What the UI shows, cancelling and notifications."""
 
-import json
 import signal
 import socket
 import threading
@@ -12,7 +11,6 @@ import psutil
 import pytest
 from markdown_it import MarkdownIt
 from prefect import flow
-from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from tests.operations import runs
@@ -28,29 +26,6 @@ from tinykiln.runtime import artifacts, display
 from tinykiln.runtime.caching import cached_task
 
 AWKWARD = "a|b <img src=x> [c](d) *e* `f` &amp; \\ _g_ ~~h~~ ![i](j)"
-
-
-@pytest.fixture
-def inbox(prefect_server):
-    """A notification block's name, and the messages that reach the webhook behind it."""
-    messages = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as webhook:
-        threading.Thread(target=webhook.serve_forever, daemon=True).start()
-        name = uuid.uuid4().hex
-        CustomWebhookNotificationBlock(
-            name=name,
-            url=f"http://127.0.0.1:{webhook.server_port}/",
-            json_data={"subject": "{{subject}}", "body": "{{body}}"},
-        ).save(name)
-        yield f"custom-webhook/{name}", messages
-        webhook.shutdown()
 
 
 def test_text_in_a_table_stays_text():

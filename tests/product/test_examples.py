@@ -43,3 +43,9 @@ def test_sensor_files_become_firmware(run_example):
 def test_a_flow_of_ones_own(run_example, tmp_path):
     assert "16 golden vectors match" in run_example("own_flow", "python", "run.py")
     assert (tmp_path / "firmware/wine/libwine.a").is_file()
+
+
+def test_nightly_training(run_example, tmp_path):
+    printed = run_example("nightly", "sh", "-c", "python collect.py && tinykiln build nightly.yaml")
+    assert "epoch 10: loss" in printed
+    assert (tmp_path / "firmware/bundle.zip").is_file()

@@ -9,7 +9,7 @@ import cyclopts
 
 from tinykiln import __version__
 from tinykiln.base.errors import InputError, TinykilnError
-from tinykiln.cli import cache, demo, doctor, init, inspect, runs, serve, terminal, verify
+from tinykiln.cli import bundles, cache, demo, doctor, init, inspect, runs, serve, terminal, verify
 from tinykiln.formats import UnsupportedModelError
 
 _COMMANDS: list[Callable[..., None]] = [
@@ -22,6 +22,8 @@ _COMMANDS: list[Callable[..., None]] = [
     serve.serve,
     verify.verify,
     inspect.inspect,
+    bundles.compare,
+    bundles.history,
     doctor.doctor,
     cache.cache,
     init.schema,

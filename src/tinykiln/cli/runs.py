@@ -90,7 +90,7 @@ def run_flow(name: str, pipeline: "Pipeline") -> "Result":
 
     if not pipeline.notify:  # Otherwise somebody is waiting to hear of a refusal from the flow.
         check_run(name, pipeline)
-    with terminal.showing_progress(f"tinykiln {name}"):
+    with terminal.showing_progress(f"tinykiln {name}"), terminal.showing_training():
         result: Result = getattr(_import_flows(), name)(pipeline)
     for message in result.warnings:
         notices.warn(message)
@@ -112,7 +112,10 @@ def _import_flows() -> ModuleType:
 
 
 def _run_and_show(name: str, pipeline: "Pipeline", as_json: bool) -> None:
-    if not (pipeline.model or pipeline.data or pipeline.sweep) and options.USUAL_CONFIG.is_file():
+    if (
+        not (pipeline.model or pipeline.data or pipeline.sweep or pipeline.train)
+        and options.USUAL_CONFIG.is_file()
+    ):
         raise InputError(
             f"There is no model and no dataset. To use the config in this folder, name it: "
             f"tinykiln {name} {options.USUAL_CONFIG}"

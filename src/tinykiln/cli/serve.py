@@ -61,6 +61,9 @@ def _when(planned: "Planned") -> str:
     schedule = planned.pipeline.schedule
     if schedule is None or not planned.scheduled:
         return "on demand"
+    when = ["on change"] * schedule.on_change
     if schedule.cron:
-        return f"{schedule.cron} ({schedule.timezone})"
-    return f"every {schedule.interval_seconds:g} s"
+        when.append(f"{schedule.cron} ({schedule.timezone})")
+    elif schedule.interval_seconds:
+        when.append(f"every {schedule.interval_seconds:g} s")
+    return ", and ".join(when)

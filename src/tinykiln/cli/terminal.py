@@ -1,6 +1,7 @@
 """What commands print. Results go to standard output; progress and notices to standard error."""
 
 import json
+import logging
 import re
 import sys
 import threading
@@ -15,6 +16,7 @@ from tinykiln.base import notices
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _FIGURE = re.compile(r"[-+]?[\d,.]+ ?(%|dB)?|-?")
 
 
@@ -89,6 +91,24 @@ def showing_progress(title: str) -> Iterator[None]:
     with display, notices.reporting_progress(update):
         display.add_task(title, total=None)
         yield
+
+
+@contextmanager
+def showing_training() -> Iterator[None]:
+    """Pass on each line that the user's training prints, as it comes."""
+    logger, handler = logging.getLogger("tinykiln.train"), _Echo()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+class _Echo(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(
+            _printable(_COLOURS.sub("", record.getMessage()), sys.stderr.encoding), file=sys.stderr
+        )
 
 
 def _cell(value: object) -> str:

@@ -12,8 +12,9 @@ from pydantic import (
     model_validator,
 )
 
-from tinykiln.config.base import AnyCase, ConfigPath, Section
+from tinykiln.config.base import AnyCase, Section
 from tinykiln.config.preprocess import OneOrMore, Size
+from tinykiln.config.urls import Place
 
 SplitName = Literal["train", "val", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "val", "test")
@@ -145,9 +146,9 @@ class ReaderSpec(Section):
 class DataSpec(ReaderSpec):
     """The dataset."""
 
-    path: ConfigPath | None = None
+    path: Place | None = None
     """A file or a folder."""
-    test_path: ConfigPath | None = None
+    test_path: Place | None = None
     """The test split, read in the same way. Then `path` is divided into train and val only."""
     random: RandomDataSpec | None = None
     """Seeded random data, instead of `path`."""

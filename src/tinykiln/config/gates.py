@@ -13,6 +13,9 @@ class GatesSpec(Section):
     max_accuracy_drop: float | None = Field(default=None, ge=0, le=1)
     """The most that int8 may lose against float: 0.01 is one point of top-1, AUC or R².
     Unset, a drop of over two points that sampling noise cannot explain fails the build."""
+    max_regression: float | None = Field(default=None, ge=0, le=1)
+    """The most that the C may score below `baseline`, in the same terms. A loss that sampling noise
+    explains fails nothing."""
     min_sqnr_db: float | None = None
     """The least signal-to-quantization-noise ratio of the outputs."""
     max_ram_bytes: PositiveInt | None = None

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from tinykiln.config.base import AnyCase, ConfigPath, Section
+from tinykiln.config.base import AnyCase, Section
+from tinykiln.config.urls import Place
 
 VECTORS_FILE = "vectors.npz"
 GoldenFormat = Literal["c", "one", "nnpackage", "onnx", "nxp", "ti", "mlperf", "npz"]
@@ -24,7 +25,7 @@ class GoldenSpec(Section):
     output must match in every bit."""
     nxp_digits: int = Field(default=2, ge=1, le=8)
     """The width of the input numbers in the nxp format's file names."""
-    inputs: ConfigPath | None = None
+    inputs: Place | None = None
     """For the golden flow: an .npz with one array for each model input, or an .npy, samples first.
     Without it the inputs are random."""
     outputs: tuple[str, ...] = ()

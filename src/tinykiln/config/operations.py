@@ -9,8 +9,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import Field, JsonValue, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from tinykiln.config.base import AnyCase, ConfigPath, Section
+from tinykiln.config.urls import Place
 
 MAX_SWEEP_MEMBERS = 1000
+MAX_HISTORY = 10_000
 
 
 class RetrySpec(Section):
@@ -41,6 +43,10 @@ class ScheduleSpec(Section):
     """The IANA time zone in which `cron` is read, such as Europe/Berlin."""
     interval_seconds: float | None = Field(default=None, ge=1, le=10**9)
     """The time between starts, instead of `cron`."""
+    on_change: bool = False
+    """Build when the config or its sources have changed, and then stayed still."""
+    settle_seconds: float = Field(default=20, ge=1, le=86_400)
+    """How long they must stay still. They are looked at twice in that time."""
 
     @field_validator("cron")
     @classmethod
@@ -71,8 +77,9 @@ class ScheduleSpec(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.cron is None) == (self.interval_seconds is None):
-            raise ValueError("give either cron or interval_seconds")
+        timers = (self.cron is not None) + (self.interval_seconds is not None)
+        if timers > 1 or not (timers or self.on_change):
+            raise ValueError("give either cron or interval_seconds, or `on_change: true`")
         return self
 
 
@@ -150,6 +157,15 @@ class Operations(Section):
     """The output folder. By default prepared, bundle, golden or sweep, by flow."""
     zip: bool = False
     """Also write the output folder, without run.json, as a reproducible zip beside it."""
+    baseline: Place | None = None
+    """The bundle, a folder or a zip, for `gates.max_regression`. By default, the one in `out`."""
+    accept_regression: bool = False
+    """For one run: publish even if it scores below the bundle in `out`, and so set a new level."""
+    history: int | None = Field(default=None, ge=0, le=MAX_HISTORY)
+    """How many earlier bundles to keep in `<out>.history`. By default 10 in deployments, and
+    otherwise none."""
+    upload: Place | None = None
+    """Where each published bundle also goes, as bundle.zip: an S3 URL or a folder."""
     force: bool = False
     """Run every step again, cached or not."""
     retries: RetrySpec = RetrySpec()

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from tinykiln.base.errors import InputError
-from tinykiln.config.base import AnyCase, ConfigPath, HeadKind, Task
+from tinykiln.config.base import AnyCase, HeadKind, Task
 from tinykiln.config.data import CalibrationSpec, DataSpec, SplitSpec, SubsetsSpec
 from tinykiln.config.document import Document, read_document
 from tinykiln.config.gates import GatesSpec
@@ -21,8 +21,12 @@ from tinykiln.config.preprocess import OneOrMore, StandardizeStep, Step, ZcaStep
 from tinykiln.config.problems import describe_problems
 from tinykiln.config.quantization import QuantizationSpec
 from tinykiln.config.targets import ExternalCompilerSpec, TargetSpec
+from tinykiln.config.training import TRAINED_FOLDER, TrainSpec
+from tinykiln.config.urls import Place
 
 CONFIG_VERSION = 1
+_ALTERNATIVE = {"model": "train", "train": "model"}
+"""An override of one replaces the file's other."""
 
 
 class Pipeline(Operations):
@@ -36,8 +40,10 @@ class Pipeline(Operations):
     """What the model does, which decides how it is scored."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds every random choice."""
-    model: ConfigPath | None = None
+    model: Place | None = None
     """An .onnx, .tflite or .pt2 file. The golden flow also takes a frozen TensorFlow .pb."""
+    train: TrainSpec | None = None
+    """Instead of `model`: your command that trains one on the prepared data."""
     input_shapes: dict[str, tuple[PositiveInt, ...]] = Field(default_factory=dict)
     """By input name, the whole shape of each input that has a dynamic axis besides the batch."""
     outputs: Annotated[tuple[str, ...], OneOrMore] = ()
@@ -54,7 +60,7 @@ class Pipeline(Operations):
     """How the dataset is divided."""
     preprocess: Annotated[tuple[Step, ...], OneOrMore] = ()
     """Steps applied in order, fitted on the training split."""
-    transform: ConfigPath | None = None
+    transform: Place | None = None
     """Instead of `preprocess`: the transform.h5 that the model was trained on."""
     raw_input: bool = False
     """Compile the preprocessing into `<name>_set_raw_input`, so that firmware feeds raw values."""
@@ -95,6 +101,8 @@ class Pipeline(Operations):
             else [parse_assignment(text) for text in overrides]
         )
         for key, value in pairs:
+            if key in _ALTERNATIVE and value is not None:
+                document.values.pop(_ALTERNATIVE[key], None)
             apply_override(document, key, copy.deepcopy(value))
         # A heading with everything under it commented out means its defaults.
         values = {
@@ -114,7 +122,9 @@ class Pipeline(Operations):
         )
 
     def fitted_steps(self) -> list[str]:
-        """The steps of `preprocess` that learn from the data, and so change when it does."""
+        """The steps of `preprocess` that follow the data while the model's weights do not."""
+        if self.train:
+            return []
         return [
             step.step
             for step in self.preprocess
@@ -146,6 +156,10 @@ class Pipeline(Operations):
                 "`transform` and `preprocess` are both set: keep `transform` if the model was "
                 "trained on that file, and `preprocess` otherwise"
             )
+        if self.model and self.train:
+            raise ValueError("`model` and `train` are both set: keep one")
+        if self.train and any(spec.name == TRAINED_FOLDER for spec in self.targets):
+            raise ValueError(f'the bundle has a folder "{TRAINED_FOLDER}": rename that target')
         if (self.head or self.class_axis) and self.task != "classification":
             raise ValueError("`head` and `class_axis` go with `task: classification`: remove them")
         if self.data and self.data.normal is not None and self.task != "anomaly":

@@ -14,6 +14,7 @@ _SHORT_FORMS: dict[str, list[JsonSchemaValue]] = {
     "TargetSpec": [{"enum": list(CORE_NAMES)}, _TEXT],
     "ExternalCompilerSpec": [{"enum": ["vela"]}],
     "DataSpec": [_TEXT],
+    "TrainSpec": [_TEXT, {"type": "array", "items": {"type": ["string", "number"]}}],
     "NotifySpec": [_TEXT],
     "RetrySpec": [{"type": "integer", "minimum": 0}],
     "StandardizeStep": [{"const": "standardize"}],

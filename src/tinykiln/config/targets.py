@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from tinykiln.config.base import AnyCase, ConfigPath, Section
+from tinykiln.config.urls import Place
 
 _Reserved = Literal["host", "cortex-m0plus", "cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55"]
 """Any other name may be on a user's own target already, and there it keeps its meaning."""
@@ -189,7 +190,7 @@ class ExternalCompilerSpec(Section):
     the folder {out}. With one: the program that takes the preset's arguments."""
     arguments: Words = ()
     """More arguments, placed last."""
-    model: ConfigPath | None = None
+    model: Place | None = None
     """A file to compile in place of the exported int8 model; {model} in `command`."""
     ti: TiSpec | None = None
     """The settings of the ti preset."""

@@ -24,6 +24,9 @@ class Judge(Protocol):
     def result(self) -> dict[str, Any] | None:
         """Fields of `Scores`, or None if these labels cannot judge."""
 
+    def measures(self) -> list[metrics.Measure]:
+        """One for each of `results`. Only for labels that can judge."""
+
 
 def class_indices(labels: Array, task: str, width: int) -> Array:
     rows = as_rows(labels)
@@ -66,12 +69,16 @@ class TopOne:
 
     def result(self) -> dict[str, Any]:
         (labels, *chosen), classes = np.concatenate(self._rows, axis=1), self._head.classes
-        found = metrics.compare("top-1", [metrics.top1(each, labels, classes) for each in chosen])
+        found = metrics.compare("top-1", self.measures())
         found["class_names"] = padded_names(self._names, classes)
         if classes <= MAX_CONFUSION_CLASSES:
             for key, each in zip(("int8_confusion", "float_confusion"), chosen[::-1], strict=False):
                 found[key] = metrics.confusion(each, labels, classes)
         return found
+
+    def measures(self) -> list[metrics.Measure]:
+        labels, *chosen = np.concatenate(self._rows, axis=1)
+        return [metrics.top1(each, labels, self._head.classes) for each in chosen]
 
 
 class Errors:
@@ -94,8 +101,11 @@ class Errors:
         return as_rows(labels)
 
     def result(self) -> dict[str, Any]:
+        return metrics.compare("rmse", self.measures())
+
+    def measures(self) -> list[metrics.Measure]:
         errors, variance = np.concatenate(self._rows, axis=1), self._targets.variance
-        return metrics.compare("rmse", [metrics.rmse(each, variance) for each in errors])
+        return [metrics.rmse(each, variance) for each in errors]
 
 
 class Detection:
@@ -119,11 +129,15 @@ class Detection:
         return {key: float(alarms[kind].mean()) for key, kind in kinds.items() if kind.any()}
 
     def result(self) -> dict[str, Any] | None:
-        labels, *scores = np.concatenate(self._rows, axis=1)
+        labels = np.concatenate(self._rows, axis=1)[0]
         if labels.all() or not labels.any():
             warn(
                 "AUC needs both normal and anomalous test samples, so the model is judged "
                 "against its float outputs. Add the missing kind to the test data."
             )
             return None
-        return metrics.compare("auc", [metrics.auc(each, labels == 1) for each in scores])
+        return metrics.compare("auc", self.measures())
+
+    def measures(self) -> list[metrics.Measure]:
+        labels, *scores = np.concatenate(self._rows, axis=1)
+        return [metrics.auc(each, labels == 1) for each in scores]

@@ -40,20 +40,14 @@ class Overlaps:
         self._rows.append(np.array(tallies))
 
     def result(self) -> dict[str, Any] | None:
-        # Each is [models, samples, classes].
-        wanted, hits, given = np.moveaxis(np.concatenate(self._rows, axis=2), 1, 0)
+        wanted, hits, given = self._tallies()
         counts = wanted[0].sum(axis=0)
         if not (present := counts > 0).any():
             warn("No test sample has a label set, so the model is judged against float alone.")
             return None
-        ratios = {"iou": (hits, wanted + given - hits), "f1": (2 * hits, wanted + given)}
+        ratios = _ratios(wanted, hits, given)
         figures = {k: a.sum(axis=1) / np.maximum(b.sum(axis=1), 1) for k, (a, b) in ratios.items()}
-        is_grid = self._head.kind == "cells"
-        parts, wholes = (each[..., present] for each in ratios["iou" if is_grid else "f1"])
-        skill = self._skill(counts[present], *(x[0].sum(axis=0)[present] for x in (hits, given)))
-        found = metrics.compare(
-            "mean-iou" if is_grid else "f1", metrics.mean_ratios(parts, wholes, skill)
-        )
+        found = metrics.compare("mean-iou" if self._head.kind == "cells" else "f1", self.measures())
 
         def score(number: int) -> ClassScore:
             values: dict[str, Any] = {}
@@ -63,6 +57,17 @@ class Overlaps:
             return ClassScore(name=self._names[number], count=int(counts[number]), **values)
 
         return found | {"class_names": self._names, "by_class": [*map(score, range(self._count))]}
+
+    def measures(self) -> list[metrics.Measure]:
+        tallies = self._tallies()
+        wanted, hits, given = tallies[..., tallies[0, 0].sum(axis=0) > 0]
+        parts, wholes = _ratios(wanted, hits, given)["iou" if self._head.kind == "cells" else "f1"]
+        skill = self._skill(*(each[0].sum(axis=0) for each in (wanted, hits, given)))
+        return metrics.mean_ratios(parts, wholes, skill)
+
+    def _tallies(self) -> Array:
+        """What is wanted, hit and given, each as [models, samples, classes]."""
+        return np.moveaxis(np.concatenate(self._rows, axis=2), 1, 0)
 
     def _skill(self, counts: Array, hits: Array, given: Array) -> float:
         """The mean of each class's rate of hits less its rate of false alarms."""
@@ -98,3 +103,7 @@ class Overlaps:
         slots = (choices + self._count * np.arange(len(choices))[:, None])[where]
         counts = np.bincount(slots, minlength=len(choices) * self._count)
         return counts.reshape(-1, self._count).astype(np.int32)
+
+
+def _ratios(wanted: Array, hits: Array, given: Array) -> dict[str, tuple[Array, Array]]:
+    return {"iou": (hits, wanted + given - hits), "f1": (2 * hits, wanted + given)}

@@ -9,6 +9,7 @@ import numpy as np
 from tinykiln.base import notices
 from tinykiln.base.errors import InputError
 from tinykiln.config.golden import GoldenSpec
+from tinykiln.config.urls import local
 from tinykiln.golden.from_data import dataset_inputs
 from tinykiln.golden.inputs import given_inputs, random_inputs
 from tinykiln.golden.runtimes.model import Model, check_dtype
@@ -24,7 +25,7 @@ def record_vectors(model: Model, spec: GoldenSpec, calibration: Path | None, see
     check_size(spec.samples, sample_bytes)
     labels = None
     if spec.inputs:
-        inputs, reason = given_inputs(model.inputs, spec.inputs, spec.samples), "given"
+        inputs, reason = given_inputs(model.inputs, local(spec.inputs), spec.samples), "given"
     elif calibration:
         (inputs, labels), reason = dataset_inputs(model, calibration), "dataset"
     else:

@@ -15,16 +15,17 @@ def archive_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.zip")
 
 
+def is_ours(path: Path) -> bool:
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return archive.comment == _MARK
+
+
 def check_archive(out: Path) -> None:
     """Refuse to replace a zip file that somebody else made."""
-    path = archive_path(out)
-    if not os.path.lexists(path):
-        return
-    if path.is_file() and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if archive.comment == _MARK:
-                return
-    raise InputError(f'"{path}" was not written by tinykiln. Move it away, or turn `zip` off.')
+    if os.path.lexists(path := archive_path(out)) and not is_ours(path):
+        raise InputError(f'"{path}" was not written by tinykiln. Move it away, or turn `zip` off.')
 
 
 def write_archive(folder: Path, names: Iterable[str], path: Path) -> None:

@@ -11,9 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tinykiln.base.errors import InputError
-from tinykiln.output import strays
-from tinykiln.output.archive import archive_path, check_archive, write_archive
+from tinykiln.base.errors import CheckError, InputError
+from tinykiln.output import history, strays
+from tinykiln.output.archive import archive_path, check_archive, is_ours, write_archive
+from tinykiln.output.integrity import check_files
 from tinykiln.output.manifest import FORMAT_VERSION, MANIFEST, RUN, Stage, as_json, read_manifest
 from tinykiln.output.swap import exchange
 from tinykiln.store import Artifact, StaleInputError, current_store
@@ -56,12 +57,13 @@ def publish_folder(
     facts: Mapping[str, Any],
     stages: Sequence[Stage],
     archive: bool = False,
+    kept: int = 0,
 ) -> None:
     """Make `out` hold copies of `contents`, a manifest and run.json.
 
     `contents` maps relative paths to files or whole folders; "." is `out` itself. `facts` go into
     the manifest and must hold `versions`. What the user added to `out` stays there, and files that
-    they edited are set aside with a warning.
+    they edited are set aside with a warning. The history is to hold `kept` earlier folders.
     """
     out = out.resolve()
     _check_place(out)
@@ -86,9 +88,41 @@ def publish_folder(
         if unchanged:
             (draft / RUN).replace(out / RUN)
         else:
+            if kept:
+                history.keep_standing(out, room)
+                history.keep(draft, out, room)
             _swap_in(draft, out)
         if archive:
             (room / "zip").replace(archive_path(out))
+        if kept:
+            history.trim(out, kept, room)
+
+
+def restore_folder(out: Path, wanted: str) -> None:
+    """Put a bundle of its history back, as a publish would. The one that it replaces is kept."""
+    _check_place(out)
+    with _working_on(out) as room:
+        _check_owner(out, "build")
+        entry, draft = history.find(out, wanted), room / "draft"
+        try:
+            files = check_files(entry.path)["files"]
+        except CheckError as error:
+            raise CheckError(f"Nothing was restored. {error}") from None
+        for name in (MANIFEST, *files, *[RUN] * (entry.path / RUN).exists()):
+            _copy(entry.path / name, draft / name, file_digest(entry.path / name))
+        if has_archive := is_ours(archive_path(out)):
+            write_archive(draft, [MANIFEST, *files], room / "zip")
+        history.keep_standing(out, room)
+        history.keep(draft, out, room)
+        _swap_in(draft, out)
+        if has_archive:
+            (room / "zip").replace(archive_path(out))
+
+
+def archive_folder(out: Path, path: Path) -> None:
+    """Write the zip of what `out` holds now, with no other run replacing it meanwhile."""
+    with _working_on(out.resolve()):
+        write_archive(out, [MANIFEST, *check_files(out)["files"]], path)
 
 
 def discard_folder(out: Path, flow: str) -> None:

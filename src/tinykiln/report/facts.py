@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from tinykiln.config.base import Task
 from tinykiln.report.stored import REPORT_VERSION
-from tinykiln.scores import Scores
+from tinykiln.scores import Comparison, Scores
 
 EvaluatedOn = Literal["test", "val", "train", "random"]
 
@@ -105,6 +105,8 @@ class Report(BaseModel):
     evaluated_on: EvaluatedOn | None
     scores: Scores | None
     """The `int8_` figures are those of the shipped C, also when it is float."""
+    comparisons: list[Comparison] = []
+    """With the baseline, and with the bundle that this one replaced, where a gate asked."""
     macs: int
     inputs: list[PortReport]
     outputs: list[PortReport]

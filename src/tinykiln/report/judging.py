@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tinykiln.base.errors import InputError
 from tinykiln.config.gates import GatesSpec
 from tinykiln.report.facts import Gate, Report
+from tinykiln.report.regression import regression_gates, regression_warnings
 from tinykiln.report.tables import METRICS, scored_on
 from tinykiln.report.verdict import verdict_line
 from tinykiln.scores import MAX_SILENT_DROP, POINTS, ROUNDING, Scores
@@ -12,9 +13,9 @@ from tinykiln.scores import MAX_SILENT_DROP, POINTS, ROUNDING, Scores
 
 def judge(report: Report, spec: GatesSpec) -> Report:
     """The report with its gates and verdict. A gate that nothing measures is bad input."""
-    kinds = _drop, _collapse, _floor, _sqnr, _resources
+    kinds = _drop, _collapse, _floor, regression_gates, _sqnr, _resources
     gates = [gate for kind in kinds for gate in kind(report, spec)]
-    warnings = report.warnings
+    warnings = [*report.warnings, *regression_warnings(report, spec)]
     if report.scores and report.evaluated_on == "random":
         said = [output.finding for output in report.scores.outputs if output.loss > output.limit]
         warnings = [*warnings, *(f"On random inputs: {finding}" for finding in said)]

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from tinykiln.base.errors import CheckError
 from tinykiln.base.filenames import PAGE_FILE, REPORT_FILE, UI_FILE
+from tinykiln.output.history import bundle_id
+from tinykiln.runtime.announcing import announce_bundle, announce_failure
 from tinykiln.runtime.display import publish_markdown
-from tinykiln.runtime.publishing import Result, publish, publish_failure
+from tinykiln.runtime.publishing import Result, output_folder, publish, publish_failure
 from tinykiln.store import Artifact, Source, kinds
 
 
@@ -21,9 +23,13 @@ def publish_bundle(
     found = report.read_json(REPORT_FILE)
     if failed := [gate for gate in found["gates"] if not gate["passed"]]:
         folder = publish_failure(pages, sources=sources)
+        announce_failure(found, folder / PAGE_FILE)
         reasons = "".join(f"  {gate['name']}: {gate['sentence']}\n" for gate in failed)
         raise CheckError(
             f"The build failed its gates, so no bundle was written or replaced.\n{reasons}"
             f"{found['verdict']}\nSee why in {folder / PAGE_FILE}"
         )
-    return publish({**pages, **contents}, sources=sources)
+    replaced = bundle_id(output_folder())
+    result = publish({**pages, **contents}, sources=sources)
+    announce_bundle(found, replaced)
+    return result

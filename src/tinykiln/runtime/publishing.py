@@ -120,6 +120,9 @@ def _write(
         "versions": versions(),
         "sources": {role: source.digest for role, source in sources.items()},
     }
+    kept = (job.pipeline.history or 0) if (job.flow, out) == ("build", job.out) else 0
     with as_transient(writing=out):
-        publish_folder(out, job.flow, contents, facts=facts, stages=stages, archive=archive)
+        publish_folder(
+            out, job.flow, contents, facts=facts, stages=stages, archive=archive, kept=kept
+        )
     return stages

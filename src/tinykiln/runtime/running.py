@@ -59,7 +59,7 @@ class _PipelineFlow(internals.FlowWithLateSchema[[Pipeline], Result]):
 def _run_name() -> str:
     pipeline = flow_run.parameters.get("pipeline")
     model = getattr(pipeline, "model", None)
-    subject = model.stem if isinstance(model, Path) else getattr(pipeline, "name", "")
+    subject = model.stem if model else getattr(pipeline, "name", "")
     return monitoring.run_name(str(flow_run.flow_name), subject)
 
 

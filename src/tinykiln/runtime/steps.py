@@ -51,7 +51,7 @@ def plain_task(
         persist_result=True,
         result_serializer="json",
         retry_condition_fn=can_heal,
-        **_retry_options(RetrySpec()),
+        **retry_options(RetrySpec()),
     )
 
 
@@ -93,7 +93,7 @@ def _bound(task: AnyTask) -> AnyTask:
     if terms.force:
         options["refresh_cache"] = True
     if terms.retries is not None:
-        options |= _retry_options(terms.retries)
+        options |= retry_options(terms.retries)
     return task.with_options(**options)
 
 
@@ -108,7 +108,7 @@ def _current_terms() -> Terms:
     return run.terms if run else standalone_terms(current_store())
 
 
-def _retry_options(spec: RetrySpec) -> dict[str, Any]:
+def retry_options(spec: RetrySpec) -> dict[str, Any]:
     return {
         "retries": spec.count,
         "retry_delay_seconds": spec.delays(),

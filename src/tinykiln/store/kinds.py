@@ -59,3 +59,18 @@ class Report: ...
 
 class Files:
     """For the output folder, and for no other step."""
+
+
+class Fetched:
+    """A copy of what lies at a URL."""
+
+
+class Trained:
+    """The model file that the user's command saved."""
+
+
+class Baseline:
+    """The parts of an earlier bundle that a comparison reads."""
+
+
+class Comparison: ...

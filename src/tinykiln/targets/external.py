@@ -12,6 +12,7 @@ from pathlib import Path
 from tinykiln.base.errors import InputError, TransientError
 from tinykiln.base.tools import run_tool
 from tinykiln.config.targets import PLACEHOLDER, ExternalCompilerSpec
+from tinykiln.config.urls import local
 from tinykiln.targets import ti
 from tinykiln.targets.commands import TRY_AGAIN_STATUS, fill, find_program, named_file_digests, tail
 
@@ -33,7 +34,7 @@ def check_external(spec: ExternalCompilerSpec) -> None:
     _program(spec)
     if spec.ti:
         find_program(ti.cross_compiler_name(spec.ti), _title(spec))
-    if spec.model and not spec.model.is_file():
+    if isinstance(spec.model, Path) and not spec.model.is_file():
         raise InputError(f"{_title(spec)}: there is no model {spec.model}. Correct its `model`.")
 
 
@@ -80,7 +81,7 @@ def compile_external(
             shutil.copyfile(path, work / files[kind])
         if spec.model:
             files["model"] = f"given{spec.model.suffix}"
-            shutil.copyfile(spec.model, work / files["model"])
+            shutil.copyfile(local(spec.model), work / files["model"])
         command = _command(spec, files, task, work)
         done = run_tool(command, cwd=work, timeout_seconds=spec.timeout_seconds)
         if done.returncode == TRY_AGAIN_STATUS:

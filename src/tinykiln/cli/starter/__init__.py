@@ -6,6 +6,7 @@ from typing import Any
 from tinykiln.cli.starter.preprocessing import suggest_preprocessing
 from tinykiln.cli.starter.reading import suggest_reading
 from tinykiln.cli.starter.suggestions import Suggestions
+from tinykiln.config.urls import local
 from tinykiln.formats import read_model
 
 __all__ = ["suggest"]
@@ -15,7 +16,7 @@ def suggest(given: Mapping[str, Any]) -> Suggestions:
     """What to add to the overrides `given`. Raises `InputError` if nothing makes the data fit."""
     found = Suggestions(given)
     pipeline = found.pipeline()
-    graph = read_model(pipeline.model, pipeline.input_shapes) if pipeline.model else None
+    graph = read_model(local(pipeline.model), pipeline.input_shapes) if pipeline.model else None
     if pipeline.data and pipeline.data.path:
         facts = suggest_reading(found, graph)
         if "preprocess" not in given and "transform" not in given:

@@ -11,6 +11,7 @@ from tinykiln.cli.starter.suggestions import Suggestions
 from tinykiln.config.data import Layout
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.preprocess import window_step
+from tinykiln.config.urls import local
 from tinykiln.data.axes import bind_to_model, needs_flattening
 from tinykiln.data.batches import calibration_batches
 from tinykiln.data.calibration.generate import choose_samples, store_chosen
@@ -133,7 +134,7 @@ def _trial_scores(trials: dict[Trial, Pipeline], graph: Graph) -> dict[Trial, fl
             return Path(tempfile.mkdtemp(dir=scratch))
 
         dataset, split, chosen = folder(), folder(), folder()
-        ingest(first.data.path, None, first.data.reader(), first.task, dataset)
+        ingest(local(first.data.path), None, first.data.reader(), first.task, dataset)
         split_dataset(dataset, first.split, window_step(first.preprocess), first.seed, split)
         choose_samples(dataset, split, _TRIAL_SAMPLES, "balanced", first.seed, chosen)
         for name, trial in trials.items():

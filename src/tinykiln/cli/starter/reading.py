@@ -9,6 +9,7 @@ from tinykiln.base.errors import InputError
 from tinykiln.base.notices import collecting_warnings, warn
 from tinykiln.cli.starter.suggestions import Suggestions
 from tinykiln.config.data import ModelInputs
+from tinykiln.config.urls import local
 from tinykiln.data.axes import guess_layout
 from tinykiln.data.binding import match_names
 from tinykiln.data.dataset.describe import inspect_dataset
@@ -75,7 +76,7 @@ def _look(
     assert pipeline.data and pipeline.data.path
     task = pipeline.task if "task" in pipeline.model_fields_set else None
     with collecting_warnings() as warnings:
-        return inspect_dataset(pipeline.data.path, pipeline.data.reader(), task), warnings
+        return inspect_dataset(local(pipeline.data.path), pipeline.data.reader(), task), warnings
 
 
 def _fit_images(found: Suggestions, graph: Graph) -> None:
@@ -83,7 +84,12 @@ def _fit_images(found: Suggestions, graph: Graph) -> None:
     data, form = found.pipeline().data, image_form(graph)
     assert data and data.path
     is_shaped = data.image_size or "preprocess" in found.given or "transform" in found.given
-    if form and form[0] in (1, 3) and not is_shaped and detect_format(data.path, data) == "images":
+    if (
+        form
+        and form[0] in (1, 3)
+        and not is_shaped
+        and detect_format(local(data.path), data) == "images"
+    ):
         found.add("data.image_size", form[1], "The images are read as the model takes them.")
         found.add("data.image_mode", "gray" if form[0] == 1 else "rgb", "")
 
@@ -98,7 +104,12 @@ def _name_inputs(found: Suggestions, graph: Graph) -> None:
     with suppress(InputError):
         data = found.pipeline().data
         assert data and data.path
-        if data.inputs or detect_format(data.path, data) not in ("npz", "npy", "hdf5", "nxp"):
+        if data.inputs or detect_format(local(data.path), data) not in (
+            "npz",
+            "npy",
+            "hdf5",
+            "nxp",
+        ):
             return
         with suppress(InputError):
             facts = _look(found)[0]

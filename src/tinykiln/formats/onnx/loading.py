@@ -79,6 +79,11 @@ def weight_files(model: onnx.ModelProto, path: Path) -> list[Path]:
     return files
 
 
+def weight_locations(model: onnx.ModelProto) -> set[str]:
+    entries = (entry for tensor in _external_tensors(model) for entry in tensor.external_data)
+    return {str(entry.value) for entry in entries if entry.key == "location"}
+
+
 def to_array(tensor: onnx.TensorProto) -> Array:
     if any(size < 0 for size in tensor.dims):
         raise malformed(f'tensor "{tensor.name}" has shape {list(tensor.dims)}')

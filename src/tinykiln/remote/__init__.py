@@ -1,0 +1,1 @@
+"""Sources and bundles at URLs, through fsspec. Nothing here prints or stores a credential."""
