@@ -53,6 +53,19 @@ def test_all_unsupported_nodes_and_attributes_are_listed_at_once(tmp_path):
     assert [layer.name for layer in error.layers if layer.supported is False] == list("abcdefg")
 
 
+@pytest.mark.parametrize(
+    ("opset", "outputs", "mode"), [(7, 5, {}), (13, 5, {}), (15, 3, {"training_mode": 1})]
+)
+def test_batch_normalization_in_training_mode(opset, outputs, mode, tmp_path):
+    model = Model(opset)
+    statistics = [np.ones(3, np.float32)] * 4
+    y, *_ = model.BatchNormalization(
+        model.input(2, 3, 4), *statistics, outputs=outputs, name="norm", **mode
+    )
+    (problem,) = refusal(model.save(tmp_path, y)).problems
+    assert problem.startswith('node "norm" (BatchNormalization): it is in training mode')
+
+
 def test_a_file_that_is_no_model(tmp_path):
     assert "does not exist" in str(refusal(tmp_path / "model.onnx"))
     assert "is not a file" in str(refusal(tmp_path))

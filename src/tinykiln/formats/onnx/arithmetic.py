@@ -84,7 +84,9 @@ def _neg(node: OnnxNode) -> Value:
 @converts("BatchNormalization")
 def _batch_normalization(node: OnnxNode) -> Value:
     x = node.value()
-    node.choice("training_mode", 0)
+    # Before opset 14, only its outputs for the statistics tell the mode.
+    if node.attribute("training_mode", 0) or any(node.proto.output[1:]):
+        raise ValueError("it is in training mode; export the model after calling eval()")
     node.choice("spatial", 1)
     node.without_effect("momentum")
     scale, bias, mean, variance = (node.floats(index).astype(np.float64) for index in range(1, 5))
