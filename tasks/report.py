@@ -53,7 +53,9 @@ def create_report(
     from tinykiln.report.page import render_page
     from tinykiln.targets import Footprint, Verification
 
-    model = outline(graph_of(findings.model))
+    graph = graph_of(findings.model)
+    model = outline(graph)
+    tflm, unmet = parts.describe_tflm(graph, settings.get("quantization", {}))
     evaluation = _facts(findings.evaluation) or {}
     diagnosis = Diagnosis(**facts) if (facts := _facts(findings.diagnosis)) else None
     split = SplitFacts(**facts) if (facts := _facts(findings.split)) else None
@@ -62,7 +64,7 @@ def create_report(
         name=settings["name"],
         task=settings["task"],
         mode="int8" if model.quantized else "float",
-        warnings=list(warnings),
+        warnings=[*warnings, *unmet],
         evaluated_on=evaluation.get("on"),
         scores=evaluation.get("scores"),
         comparisons=list(comparisons),
@@ -73,6 +75,7 @@ def create_report(
         layers=parts.with_noise(model, diagnosis) if diagnosis else model.layers,
         costliest_layers=diagnosis.costliest if diagnosis else [],
         overflow=_facts(findings.overflow),
+        oldest_tflm=tflm,
         targets=[
             parts.describe_target(
                 spec,

@@ -27,3 +27,7 @@ class QuantizationSpec(Section):
     rounding: Annotated[Literal["compensated", "nearest"], AnyCase] = "compensated"
     """`compensated` fits each layer's int8 weights and biases to the float model's values on the
     calibration set; `nearest` rounds each weight alone, which is faster."""
+
+    dense_scales: Annotated[Literal["per_channel", "per_tensor"], AnyCase] = "per_channel"
+    """`per_tensor` gives each dense layer one scale for all its weights, which TensorFlow Lite
+    Micro from before 27 September 2024 needs. Only the exported .tflite file gains by it."""

@@ -19,6 +19,8 @@ class TfliteCode:
     name: str
     options: str | None = None
     """Its options table, unless that has no fields."""
+    versions: tuple[int, ...] = ()
+    """Its least version for a float32, an int8 and an int16 output, as far as it is written so."""
 
 
 class TfliteNode(Protocol[Operator]):
@@ -82,8 +84,16 @@ class TfliteWriter(Protocol[Operator]):
     def weights(self, weights: Weights, source: Grid | None, axis: int = 0) -> tuple[int, int]:
         """The values, their first axis swapped with `axis`, and the bias."""
 
-    def operator(self, code: str, inputs: Sequence[int], output: Tensor, **options: Any) -> int:
-        """Options are named as their accessors are; an `Activation` stands for its code."""
+    def operator(
+        self, code: str, inputs: Sequence[int], output: Tensor, version: int = 1, **options: Any
+    ) -> int:
+        """Options are named as their accessors are; an `Activation` stands for its code.
+
+        `version` is for shapes or options that came later than the type did.
+        """
+
+    def needs_tflm(self, date: str, reason: str) -> None:
+        """TensorFlow Lite Micro gets this layer right only from that day on, as in 2024-09-27."""
 
     def apply(self, op: Operator, *inputs: int) -> int:
         """Write a helping operator, whose output keeps its first input's grid."""

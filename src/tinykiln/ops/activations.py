@@ -28,6 +28,7 @@ from tinykiln.ir import (
 )
 from tinykiln.ops.common import float_bounds, onnx_clamp, random_shape
 from tinykiln.ops.lookup import EVERY_INT8, Lookup
+from tinykiln.ops.reshaping import Reshape
 
 if TYPE_CHECKING:
     import torch
@@ -41,12 +42,12 @@ class Clamp(Lookup):
     high: float
     shares_grid = commutes_with_clipping = True
     tflite = (
-        TfliteCode("RELU"),
-        TfliteCode("RELU6"),
+        TfliteCode("RELU", versions=(1, 2)),
+        TfliteCode("RELU6", versions=(1, 2)),
         TfliteCode("RELU_N1_TO_1"),
         TfliteCode("RELU_0_TO_1"),
-        TfliteCode("MAXIMUM"),
-        TfliteCode("MINIMUM"),
+        TfliteCode("MAXIMUM", versions=(1, 2)),
+        TfliteCode("MINIMUM", versions=(1, 2)),
     )
 
     @property
@@ -97,6 +98,10 @@ class Clamp(Lookup):
         limits, x = (self.low, self.high), inputs[0]
         if limits in (Activation.RELU.value, Activation.RELU6.value):
             return out.operator(Activation(limits).name, inputs, site.output)
+        if len(site.input.shape) == MAX_RANK:
+            # With CMSIS-NN, MAXIMUM and MINIMUM take only four axes.
+            flat = out.apply(self, out.apply(Reshape((site.input.size,)), x))
+            return out.apply(Reshape(site.output.shape), flat)
         if self.low > -math.inf or self.high == math.inf:
             x = out.operator("MAXIMUM", [x, out.scalar(self.low, site.output.grid)], site.output)
         if self.high < math.inf:
@@ -118,7 +123,7 @@ class LeakyRelu(Lookup):
     """Negative values times one slope."""
 
     alpha: float
-    tflite = (TfliteCode("LEAKY_RELU", "LeakyReluOptions"),)
+    tflite = (TfliteCode("LEAKY_RELU", "LeakyReluOptions", versions=(1, 1)),)
     _onnx = "LeakyRelu"
     _float_kernel = "leaky_relu_f32"
     turning_points = (0.0,)
@@ -168,7 +173,7 @@ class Sigmoid(Lookup):
 
     fixed_grids = (Grid(1 / 256, -128),)
     sensitive_span = (-6.5, 6.5)
-    tflite = (TfliteCode("LOGISTIC"),)
+    tflite = (TfliteCode("LOGISTIC", versions=(1, 2)),)
     _onnx = "Sigmoid"
     _float_kernel = "sigmoid_f32"
 
@@ -187,7 +192,7 @@ class Tanh(Lookup):
 
     fixed_grids = (Grid(1 / 128, 0),)
     sensitive_span = (-3.25, 3.25)
-    tflite = (TfliteCode("TANH"),)
+    tflite = (TfliteCode("TANH", versions=(1, 2)),)
     _onnx = "Tanh"
     _float_kernel = "tanh_f32"
 
@@ -214,7 +219,7 @@ class HardSwish(Lookup):
 
     sensitive_span = (-3.0, math.inf)
     turning_points = (-1.5,)
-    tflite = (TfliteCode("HARD_SWISH"),)
+    tflite = (TfliteCode("HARD_SWISH", versions=(1, 1)),)
     _onnx = "HardSwish"
     _float_kernel = "hard_swish_f32"
 

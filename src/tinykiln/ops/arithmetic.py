@@ -92,8 +92,13 @@ class _Arithmetic(_Binary):
         node.emit(cls(node.activation), *cls._operands(node))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
-        code = self.tflite[0].name
-        return out.operator(code, inputs, site.output, FusedActivationFunction=self.activation)
+        code, activation = self.tflite[0].name, self.activation
+        return out.operator(
+            code, inputs, site.output, self._version(site), FusedActivationFunction=activation
+        )
+
+    def _version(self, site: Site) -> int:
+        return 1
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:
         return onnx_clamp(out, out.node(type(self).__name__, *inputs), *self.activation.value)
@@ -155,7 +160,7 @@ class _Sum(_Arithmetic):
 class Add(_Sum):
     """A sum, with broadcasting. Either input may be a constant."""
 
-    tflite = (TfliteCode("ADD", "AddOptions"),)
+    tflite = (TfliteCode("ADD", "AddOptions", versions=(1, 2)),)
     _sign = 1
 
 
@@ -163,15 +168,19 @@ class Add(_Sum):
 class Sub(_Sum):
     """A difference, with broadcasting. Either input may be a constant."""
 
-    tflite = (TfliteCode("SUB", "SubOptions"),)
+    tflite = (TfliteCode("SUB", "SubOptions", versions=(1, 2)),)
     _sign = -1
+
+    def _version(self, site: Site) -> int:
+        first, second = (x.shape for x in site.inputs)
+        return 3 if first != second and len(first) == MAX_RANK else 1
 
 
 @dataclass(frozen=True)
 class Mul(_Arithmetic):
     """A product, with broadcasting. Either input may be a constant."""
 
-    tflite = (TfliteCode("MUL", "MulOptions"),)
+    tflite = (TfliteCode("MUL", "MulOptions", versions=(1, 2)),)
 
     def scaled_inputs(self, site: Site) -> Sequence[int]:
         computed = [index for index, x in enumerate(site.inputs) if x.constant is None]
@@ -182,6 +191,9 @@ class Mul(_Arithmetic):
 
     def rescale(self, site: Site) -> tuple[int, int]:
         return _product_factor(site)
+
+    def _version(self, site: Site) -> int:
+        return 3 if site.output.grid and self.rescale(site)[1] > 0 else 1
 
     def least_output_scale(self, *inputs: Grid) -> float:
         return _least_product_scale(*inputs)
@@ -203,7 +215,7 @@ class Prelu(_Binary):
     """Negative values times learned slopes, which are the second input."""
 
     turning_points = (0.0,)
-    tflite = (TfliteCode("PRELU"),)
+    tflite = (TfliteCode("PRELU", versions=(1, 1)),)
 
     def scaled_inputs(self, site: Site) -> Sequence[int]:
         return (0,)
@@ -243,6 +255,8 @@ class Prelu(_Binary):
         node.emit(cls(), *cls._operands(node))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
+        if len(site.input.shape) == MAX_RANK:
+            out.needs_tflm("2026-07-01", "PReLU on five axes")
         return out.operator("PRELU", inputs, site.output)
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:

@@ -40,7 +40,7 @@ class Concat(Op):
     precisions = ANY_PRECISION
     shares_grid = moves_values = commutes_with_clipping = True
     tflite = (
-        TfliteCode("CONCATENATION", "ConcatenationOptions"),
+        TfliteCode("CONCATENATION", "ConcatenationOptions", versions=(1, 2, 3)),
         TfliteCode("PACK", "PackOptions"),
         TfliteCode("TILE"),
     )

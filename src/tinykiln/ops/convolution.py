@@ -112,7 +112,7 @@ class Conv(_Convolution):
     """
 
     groups: int = 1
-    tflite = (TfliteCode("CONV_2D", "Conv2DOptions"),)
+    tflite = (TfliteCode("CONV_2D", "Conv2DOptions", versions=(1, 3)),)
 
     def shape(self, *inputs: Shape) -> Shape:
         return self._shape(inputs[0], self.groups)
@@ -147,7 +147,7 @@ class Conv(_Convolution):
         node.emit(cls(window, weights, node.activation, x[2] // depth), node.operand(0, x))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
-        return self._write(out, site, inputs[0], axis=0)
+        return self._write(out, site, inputs[0], axis=0, version=6 if self.groups > 1 else 1)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -173,7 +173,7 @@ class DepthwiseConv(_Convolution):
     Weights are [O, KH, KW, 1], and output channel o reads input channel o // multiplier.
     """
 
-    tflite = (TfliteCode("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions"),)
+    tflite = (TfliteCode("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", versions=(1, 3)),)
 
     def shape(self, *inputs: Shape) -> Shape:
         return self._shape(inputs[0], groups=inputs[0][-1])
@@ -200,7 +200,8 @@ class DepthwiseConv(_Convolution):
         node.emit(cls(window, weights, node.activation), node.operand(0, x))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
-        return self._write(out, site, inputs[0], axis=3, DepthMultiplier=self._multiplier(site))
+        version, multiplier = 1 if self.window.dilation == (1, 1) else 2, self._multiplier(site)
+        return self._write(out, site, inputs[0], 3, version=version, DepthMultiplier=multiplier)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -28,6 +28,8 @@ from tinykiln.ops.weighted import Weighted, random_weights
 if TYPE_CHECKING:
     import torch
 
+CHANNEL_SCALES = "a dense layer with a scale for each channel"
+
 
 @dataclass(frozen=True, eq=False)
 class Dense(Weighted):
@@ -39,7 +41,7 @@ class Dense(Weighted):
     weights: Weights
     activation: Activation = Activation.NONE
     precisions = ANY_PRECISION
-    tflite = (TfliteCode("FULLY_CONNECTED", "FullyConnectedOptions"),)
+    tflite = (TfliteCode("FULLY_CONNECTED", "FullyConnectedOptions", versions=(1, 4, 7)),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:
@@ -84,11 +86,17 @@ class Dense(Weighted):
         node.emit(cls(weights, node.activation), x)
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
+        has_rows = len(site.input.shape) > 1
+        if self.weights.scales is not None and len(self.weights.scales) > 1:
+            out.needs_tflm("2024-09-27", CHANNEL_SCALES)
+            if has_rows:
+                out.needs_tflm("2025-01-07", f"{CHANNEL_SCALES}, on an input of several rows")
         return out.operator(
             "FULLY_CONNECTED",
             [inputs[0], *out.weights(self.weights, site.input.grid)],
             site.output,
-            KeepNumDims=len(site.input.shape) > 1,
+            version=5 if has_rows else 1,
+            KeepNumDims=has_rows,
             FusedActivationFunction=self.activation,
         )
 

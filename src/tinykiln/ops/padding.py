@@ -37,7 +37,7 @@ class Pad(Op):
     after: tuple[int, ...]
     value: float = 0.0
     shares_grid = moves_values = commutes_with_clipping = True
-    tflite = (TfliteCode("PAD"), TfliteCode("PADV2"))
+    tflite = (TfliteCode("PAD", versions=(1, 2)), TfliteCode("PADV2", versions=(1, 2)))
 
     @property
     def fill(self) -> float:
@@ -92,11 +92,14 @@ class Pad(Op):
         node.emit(cls(tuple(before), tuple(after), value), node.operand(0))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
+        version = 4 if len(self.before) == MAX_RANK else 1
+        if site.precision == "int8" and len(self.before) != 3:
+            out.needs_tflm("2026-05-27", "padding on other than four axes, with CMSIS-NN")
         operands = [inputs[0], out.integers(self._batch_widths)]
         if self.value == 0:
-            return out.operator("PAD", operands, site.output)
+            return out.operator("PAD", operands, site.output, version)
         fill = out.scalar(self.value, site.output.grid)
-        return out.operator("PADV2", [*operands, fill], site.output)
+        return out.operator("PADV2", [*operands, fill], site.output, version)
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:
         before, after = ([side[axis] for axis in out.order] for side in (self.before, self.after))

@@ -102,7 +102,7 @@ class MaxPool(_Pool):
     """The largest value in each window. Padding never wins."""
 
     tflite = (
-        TfliteCode("MAX_POOL_2D", "Pool2DOptions"),
+        TfliteCode("MAX_POOL_2D", "Pool2DOptions", versions=(1, 2)),
         TfliteCode("REDUCE_MAX", "ReducerOptions"),
     )
     _kernel = "max_pool"
@@ -139,7 +139,7 @@ class MaxPool(_Pool):
 class AveragePool(_Pool):
     """The mean of each window. Padding is left out of the count."""
 
-    tflite = (TfliteCode("AVERAGE_POOL_2D", "Pool2DOptions"),)
+    tflite = (TfliteCode("AVERAGE_POOL_2D", "Pool2DOptions", versions=(1, 2)),)
     _kernel = "average_pool"
     _onnx = "AveragePool"
 

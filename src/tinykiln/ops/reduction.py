@@ -46,7 +46,7 @@ class Mean(Op):
 
     axes: tuple[int, ...]
     keep_dims: bool
-    tflite = (TfliteCode("MEAN", "ReducerOptions"),)
+    tflite = (TfliteCode("MEAN", "ReducerOptions", versions=(1, 2)),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:

@@ -56,7 +56,7 @@ class Reshape(Op):
     shares_grid = moves_values = picks_values = commutes_with_clipping = True
     is_view = keeps_size = True
     tflite = (
-        TfliteCode("RESHAPE", "ReshapeOptions"),
+        TfliteCode("RESHAPE", "ReshapeOptions", versions=(1, 1, 1)),
         TfliteCode("SQUEEZE", "SqueezeOptions"),
         TfliteCode("EXPAND_DIMS"),
     )
@@ -108,7 +108,7 @@ class Transpose(Op):
     order: tuple[int, ...]
     precisions = ANY_PRECISION
     shares_grid = moves_values = picks_values = commutes_with_clipping = True
-    tflite = (TfliteCode("TRANSPOSE"),)
+    tflite = (TfliteCode("TRANSPOSE", versions=(1, 2, 5)),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:
@@ -143,7 +143,9 @@ class Transpose(Op):
         node.emit(cls(tuple(axis - batch for axis in order[batch:])), node.operand(0, x[batch:]))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
-        return out.operator("TRANSPOSE", [inputs[0], out.integers(self._batch_order)], site.output)
+        operands = [inputs[0], out.integers(self._batch_order)]
+        version = 4 if len(self.order) == MAX_RANK else 1
+        return out.operator("TRANSPOSE", operands, site.output, version)
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:
         return out.node("Transpose", *inputs, perm=self._batch_order)

@@ -38,7 +38,9 @@ class ResizeNearest(Op):
     half_pixel_centers: bool = False
     precisions = ANY_PRECISION
     shares_grid = moves_values = picks_values = commutes_with_clipping = True
-    tflite = (TfliteCode("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions"),)
+    tflite = (
+        TfliteCode("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions", versions=(1, 2, 4)),
+    )
 
     @property
     def onnx_layout(self) -> OnnxLayout:
@@ -95,12 +97,19 @@ class ResizeNearest(Op):
         node.emit(cls((rows, columns), *flags), node.operand(0))
 
     def to_tflite(self, out: TfliteWriter, site: Site, *inputs: int) -> int:
+        # Scaled by a whole number, an image comes out the same without half-pixel centres.
+        x, corners = site.input.shape, self.align_corners
+        plain = ResizeNearest(self.size, corners).sources(x)
+        half_pixel = not all(map(np.array_equal, self.sources(x), plain))
+        if half_pixel:
+            out.needs_tflm("2026-02-10", "a resize with half-pixel centres")
         return out.operator(
             "RESIZE_NEAREST_NEIGHBOR",
             [inputs[0], out.integers(self.size)],
             site.output,
-            AlignCorners=self.align_corners,
-            HalfPixelCenters=self.half_pixel_centers,
+            version=3 if corners or half_pixel else 1,
+            AlignCorners=corners,
+            HalfPixelCenters=half_pixel,
         )
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:

@@ -42,8 +42,8 @@ class Slice(Op):
     precisions = ANY_PRECISION
     shares_grid = moves_values = picks_values = commutes_with_clipping = True
     tflite = (
-        TfliteCode("SLICE"),
-        TfliteCode("STRIDED_SLICE", "StridedSliceOptions"),
+        TfliteCode("SLICE", versions=(1, 2, 4)),
+        TfliteCode("STRIDED_SLICE", "StridedSliceOptions", versions=(1, 2, 2)),
         TfliteCode("SPLIT", "SplitOptions"),
         TfliteCode("SPLIT_V", "SplitVOptions"),
         TfliteCode("UNPACK", "UnpackOptions"),
@@ -103,7 +103,8 @@ class Slice(Op):
         begin, end, step = self._file_limits(site.input.shape)
         if set(step) == {1}:
             operands = [out.integers([0, *begin]), out.integers([1, *site.output.shape])]
-            return out.operator("SLICE", [inputs[0], *operands], site.output)
+            version = 5 if len(step) == MAX_RANK else 1
+            return out.operator("SLICE", [inputs[0], *operands], site.output, version)
         if len(step) == MAX_RANK:
             return self._write_by_axis(out, site.input.shape, inputs[0])
         operands = [out.integers([0, *begin]), out.integers([1, *end]), out.integers([1, *step])]

@@ -57,7 +57,7 @@ class Softmax(_Normalized):
 
     beta: float = 1.0
     fixed_grids = (Grid(1 / 256, -128),)
-    tflite = (TfliteCode("SOFTMAX", "SoftmaxOptions"),)
+    tflite = (TfliteCode("SOFTMAX", "SoftmaxOptions", versions=(1, 2)),)
 
     def shape(self, *inputs: Shape) -> Shape:
         if not 0 < self.beta < math.inf:
@@ -104,7 +104,7 @@ class LogSoftmax(_Normalized):
     """The logarithm of softmax, over the last axis."""
 
     fixed_grids = (Grid(16 / 256, 127),)
-    tflite = (TfliteCode("LOG_SOFTMAX"),)
+    tflite = (TfliteCode("LOG_SOFTMAX", versions=(1, 2)),)
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         return inputs[0].log_softmax(-1)

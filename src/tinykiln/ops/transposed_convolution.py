@@ -26,6 +26,7 @@ from tinykiln.ir import (
     Window,
 )
 from tinykiln.ops import windowed
+from tinykiln.ops.activations import Clamp
 from tinykiln.ops.common import activate, onnx_clamp, random_activation, random_shape
 from tinykiln.ops.slicing import Slice
 from tinykiln.ops.weighted import Weighted, random_weights
@@ -45,7 +46,7 @@ class TransposedConv(Weighted):
     window: Window
     weights: Weights
     activation: Activation = Activation.NONE
-    tflite = (TfliteCode("TRANSPOSE_CONV", "TransposeConvOptions"),)
+    tflite = (TfliteCode("TRANSPOSE_CONV", "TransposeConvOptions", versions=(3, 3)),)
 
     @property
     def onnx_layout(self) -> OnnxLayout:
@@ -146,9 +147,11 @@ class TransposedConv(Weighted):
             Padding=windowed.SAME if is_same else windowed.VALID,
             StrideH=self.window.stride[0],
             StrideW=self.window.stride[1],
-            FusedActivationFunction=self.activation,
         )
-        return y if shape == site.output.shape else out.apply(self._crop(site.output.shape), y)
+        if shape != site.output.shape:
+            y = out.apply(self._crop(site.output.shape), y)
+        # Never fused: in int8, TFLM with CMSIS-NN ignores it, as did all of TFLM before 2026.
+        return y if self.activation is Activation.NONE else out.apply(Clamp(*self.limits), y)
 
     def to_onnx(self, out: OnnxWriter, site: Site, *inputs: str) -> str:
         rows, columns = (max(after, 0) for after in self.window.pad_after)

@@ -5,7 +5,7 @@ output channel, so the layer before can widen that channel for free, and the lay
 The factors come from the values alone, so rescaled copies of one model end up alike.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -26,9 +26,13 @@ MAX_GAIN = 8.0
 """A channel keeps room for 1/8 of what one input could add to it, even if that input was silent."""
 
 
-def channel_factors(graph: Graph, extremes: Mapping[str, Extremes]) -> dict[str, Array]:
-    """For each tensor that is not a constant, the factor for each of its channels."""
+def channel_factors(
+    graph: Graph, extremes: Mapping[str, Extremes], kept: Iterable[str] = ()
+) -> dict[str, Array]:
+    """For each tensor that is not a constant, the factor for each of its channels: 1 if `kept`."""
     ties = channels.find_ties(graph)
+    for name in kept:
+        ties.pinned[ties.sets[name]] = True
     limits = {name: node.op.limits for node in graph.nodes for name in node.outputs}
     reach = np.zeros(len(ties.pinned))
     for name, sets in ties.sets.items():

@@ -16,13 +16,15 @@ import numpy as np
 
 from tinykiln import ops
 from tinykiln.base.notices import track
-from tinykiln.ir import Array, Graph, Node, Site, Weights
+from tinykiln.config.quantization import QuantizationSpec
+from tinykiln.ir import Array, Graph, Node, Site
 from tinykiln.quantize import stream
 from tinykiln.quantize.moments import Moments
 from tinykiln.quantize.patches import input_rows
 from tinykiln.quantize.rounding import fit_weights
 from tinykiln.quantize.spool import Spool
 from tinykiln.quantize.stream import Batches
+from tinykiln.quantize.weights import shares_scale
 
 if TYPE_CHECKING:
     import torch
@@ -57,7 +59,9 @@ class _Values:
             self._spools.pop(name).close()
 
 
-def fit_layers(reference: Graph, gridded: Graph, batches: Batches, samples: int) -> list[Node]:
+def fit_layers(
+    reference: Graph, gridded: Graph, batches: Batches, samples: int, spec: QuantizationSpec
+) -> list[Node]:
     """The nodes with int8 weights. `gridded` is `reference` with int8 tensors and float weights."""
     nodes: list[Node] = []
     with ExitStack() as files:
@@ -70,7 +74,8 @@ def fit_layers(reference: Graph, gridded: Graph, batches: Batches, samples: int)
             wanted = _run_float(node, exact.operands(node, sizes), [*map(exact.open, node.outputs)])
             if isinstance(node.op, ops.Weighted):
                 pairs = zip(approximate.operands(node, sizes), wanted, strict=True)
-                node = stream.with_weights(node, _fit(node.op, site, pairs, samples))
+                moments = _moments(node.op, site, pairs, samples)
+                node = stream.with_weights(node, fit_weights(moments, shares_scale(node.op, spec)))
             else:
                 deque(wanted, maxlen=0)
             nodes.append(node)
@@ -99,12 +104,12 @@ def _run_float(
         yield results[0]
 
 
-def _fit(
+def _moments(
     op: ops.Weighted,
     site: Site,
     chunks: Iterable[tuple[tuple[Array, ...], torch.Tensor]],
     samples: int,
-) -> Weights:
+) -> Moments:
     import torch
 
     moments, random = Moments(op, site), np.random.default_rng(0)
@@ -114,7 +119,7 @@ def _fit(
         rows = np.sort(random.choice(len(wanted), count, replace=False))
         steps = torch.from_numpy(given).float() - site.input.int8_grid.zero_point
         moments.add(input_rows(op, site, steps, rows), wanted[torch.from_numpy(rows)])
-    return fit_weights(moments)
+    return moments
 
 
 def _spool_inputs(

@@ -9,7 +9,7 @@ from tinykiln.ir import Graph, Grid, Node, Span, Tensor, verify
 from tinykiln.quantize import equalization, fitting, grids, ranges, sharing, statistics, stream
 from tinykiln.quantize.statistics import Distribution, Extremes
 from tinykiln.quantize.stream import Batches
-from tinykiln.quantize.weights import round_nearest
+from tinykiln.quantize.weights import round_nearest, shares_scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,9 @@ def quantize(graph: Graph, batches: Batches, spec: QuantizationSpec) -> Quantize
     graph = sharing.separate_constants(graph)
     extremes = statistics.gather_extremes(graph, batches, samples)
     if spec.equalize:
-        factors = equalization.channel_factors(graph, extremes)
+        # Under one scale, a channel can be widened only at the cost of the others' weights.
+        kept = [node.output for node in graph.nodes if shares_scale(node.op, spec)]
+        factors = equalization.channel_factors(graph, extremes, kept)
         graph = equalization.rescale_channels(graph, factors)
         extremes = {name: seen.scaled(factors[name]) for name, seen in extremes.items()}
     spans = {
@@ -40,9 +42,9 @@ def quantize(graph: Graph, batches: Batches, spec: QuantizationSpec) -> Quantize
     gridded = _on_grids(reference, grids.choose_grids(reference, distributions, spec))
 
     if spec.rounding == "compensated":
-        nodes = fitting.fit_layers(reference, gridded, batches, samples)
+        nodes = fitting.fit_layers(reference, gridded, batches, samples, spec)
     else:
-        nodes = [_rounded(gridded, node) for node in gridded.nodes]
+        nodes = [_rounded(gridded, node, spec) for node in gridded.nodes]
     quantized = replace(gridded, nodes=tuple(nodes))
     verify(quantized)
     return Quantized(quantized, reference)
@@ -74,7 +76,8 @@ def _on_grids(graph: Graph, chosen: Mapping[str, Grid]) -> Graph:
     return replace(graph, tensors=tensors)
 
 
-def _rounded(graph: Graph, node: Node) -> Node:
+def _rounded(graph: Graph, node: Node, spec: QuantizationSpec) -> Node:
     if not isinstance(node.op, ops.Weighted):
         return node
-    return stream.with_weights(node, round_nearest(node.op.weights, graph.site(node)))
+    rounded = round_nearest(node.op.weights, graph.site(node), shares_scale(node.op, spec))
+    return stream.with_weights(node, rounded)

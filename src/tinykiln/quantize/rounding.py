@@ -24,7 +24,7 @@ ROUNDING_DAMPING = 1.0
 BATCH_COLUMNS = 64
 
 
-def fit_weights(moments: Moments) -> Weights:
+def fit_weights(moments: Moments, shared_scale: bool) -> Weights:
     import torch
 
     site, rows = moments.site, moments.rows
@@ -41,7 +41,7 @@ def fit_weights(moments: Moments) -> Weights:
     ideal = moments.values + change.mT / moments.blocks
 
     real = moments.as_weights(ideal).numpy() * moments.unit
-    scales = weights.safe_scales(real, bias_for(ideal), site)
+    scales = weights.safe_scales(real, bias_for(ideal), site, shared_scale)
     units = torch.from_numpy(scales).double().reshape(len(ideal), 1, -1, 1) / moments.unit
 
     # The inputs that vary most go last, to be rounded first, while most others can still help.

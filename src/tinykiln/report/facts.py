@@ -79,6 +79,14 @@ class Overflow(BaseModel):
     headroom_bits: int
 
 
+class OldestTflm(BaseModel):
+    """The first day from which TensorFlow Lite Micro computes the .tflite file exactly."""
+
+    date: str
+    reasons: dict[str, str]
+    """Whatever needs a later day than the oldest that was tested, with that day."""
+
+
 class ClassCounts(BaseModel):
     """The samples of one split, or of the calibration set."""
 
@@ -115,6 +123,7 @@ class Report(BaseModel):
     """Those of the C in order, and then a row for each input's rounding, whose `op` is "Input"."""
     costliest_layers: list[str]
     overflow: Overflow | None
+    oldest_tflm: OldestTflm | None = None
     targets: list[TargetReport]
     class_names: list[str]
     splits: list[ClassCounts]

@@ -1,14 +1,22 @@
 """The parts of a report, from what the steps of a build measured."""
 
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from tinykiln.base.notices import warn
 from tinykiln.codegen import Layout
 from tinykiln.config.targets import TargetSpec
 from tinykiln.data.facts import CalibrationFacts, SplitFacts
+from tinykiln.formats.tflite import oldest_tflm
+from tinykiln.ir import Graph
+from tinykiln.ops.dense import CHANNEL_SCALES
 from tinykiln.quantize import Diagnosis
 from tinykiln.report.facts import (
     Buffer,
     ClassCounts,
     LayerCost,
     LayerReport,
+    OldestTflm,
     TargetReport,
 )
 from tinykiln.report.outline import Outline
@@ -61,3 +69,21 @@ def count_splits(split: SplitFacts) -> list[ClassCounts]:
 def count_calibration(calibration: CalibrationFacts) -> ClassCounts:
     name = "random calibration" if calibration.random else "calibration"
     return ClassCounts(name=name, samples=calibration.samples, by_class=calibration.class_counts)
+
+
+def describe_tflm(
+    graph: Graph, quantization: Mapping[str, object]
+) -> tuple[OldestTflm | None, list[str]]:
+    """What an int8 model's export needs, and a warning if the settings asked for less."""
+    if not graph.is_quantized:
+        return None, []
+    oldest = OldestTflm(**asdict(oldest_tflm(graph)))
+    if quantization.get("dense_scales") != "per_tensor" or CHANNEL_SCALES not in oldest.reasons:
+        return oldest, []
+    warning = (
+        "`quantization.dense_scales: per_tensor` has no effect on a model that is int8 already. "
+        f"Its .tflite file needs TensorFlow Lite Micro from {oldest.date} or later. For an older "
+        "one, give the float model."
+    )
+    warn(warning)
+    return oldest, [warning]

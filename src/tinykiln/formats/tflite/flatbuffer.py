@@ -55,6 +55,8 @@ class FileOperator:
     options: Mapping[str, Any]
     changed_options: tuple[str, ...] = ()
     """In a file that was read: those not at their defaults, whether or not we know them."""
+    version: int = 1
+    """For writing. A file holds the highest for each code."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,10 +261,9 @@ def serialize(model: FileModel) -> bytes:
         Operators=_tables(out, operators),
         Name=out.CreateString("main"),
     )
-    numbers = [getattr(tflite.BuiltinOperator, code) for code in codes]
     code_tables = [
-        _table(out, "OperatorCode", DeprecatedBuiltinCode=min(number, 127), BuiltinCode=number)
-        for number in numbers
+        _write_code(out, code, max(op.version for op in model.operators if op.code == code))
+        for code in codes
     ]
     root = _table(
         out,
@@ -294,6 +295,12 @@ def _tables(out: Any, tables: Sequence[int]) -> int:
 
 def _integers(out: Any, values: Sequence[int]) -> int:
     return int(out.CreateNumpyVector(np.array(values, dtype=np.int32)))
+
+
+def _write_code(out: Any, code: str, version: int) -> int:
+    number = getattr(tflite.BuiltinOperator, code)
+    fields = {"DeprecatedBuiltinCode": min(number, 127), "BuiltinCode": number, "Version": version}
+    return _table(out, "OperatorCode", **fields)
 
 
 def _write_signature(out: Any, model: FileModel) -> int:

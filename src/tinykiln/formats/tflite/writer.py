@@ -1,22 +1,48 @@
 """A graph as a TFLite file whose inputs and outputs are the arena's, byte for byte."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
 import numpy as np
 import numpy.typing as npt
 
 from tinykiln.formats.tflite.ends import OUR_DESCRIPTION
 from tinykiln.formats.tflite.flatbuffer import FileModel, FileOperator, FileTensor, serialize
-from tinykiln.ir import Graph, Grid, Op, Shape, Site, Tensor, Weights
-from tinykiln.ops import Reshape
+from tinykiln.ir import Graph, Grid, Op, Precision, Shape, Site, Tensor, Weights
+from tinykiln.ops import OPERATORS, Reshape
+
+OLDEST_TESTED_TFLM = "2023-10-10"
+_VERSIONS = {
+    code.name: dict(zip(get_args(Precision), code.versions, strict=False))
+    for operator in OPERATORS
+    for code in operator.tflite
+}
+
+
+@dataclass(frozen=True)
+class OldestTflm:
+    """The first day from which TensorFlow Lite Micro computes a file exactly."""
+
+    date: str
+    reasons: dict[str, str]
+    """Whatever needs a later day than the oldest that was tested, with that day. Latest first."""
 
 
 def write_tflite(graph: Graph) -> bytes:
     """Ports keep their names, in the signature too, and every other tensor takes its layer's."""
+    return serialize(_write(graph, _Writer()))
+
+
+def oldest_tflm(graph: Graph) -> OldestTflm:
+    """For the file that `write_tflite` gives."""
+    _write(graph, out := _Writer())
+    reasons = dict(sorted(out.tflm_dates.items(), key=lambda item: item[1], reverse=True))
+    return OldestTflm(max([OLDEST_TESTED_TFLM, *reasons.values()]), reasons)
+
+
+def _write(graph: Graph, out: "_Writer") -> FileModel:
     graph.require_stateless("The TFLite export")
-    out = _Writer()
     indices = {}
     for port in graph.inputs:
         indices[port.tensor] = out.tensor(graph.tensors[port.tensor])
@@ -43,7 +69,7 @@ def write_tflite(graph: Graph) -> bytes:
         for side in (inputs, [outputs[graph.scored_output], *outputs])
     )
     model = FileModel(out.tensors, out.operators, inputs, outputs, named_inputs, named_outputs)
-    return serialize(replace(model, description=OUR_DESCRIPTION))
+    return replace(model, description=OUR_DESCRIPTION)
 
 
 class _Writer:
@@ -53,6 +79,7 @@ class _Writer:
         self.tensors: list[FileTensor] = []
         self.operators: list[FileOperator] = []
         self.layer = ""
+        self.tflm_dates: dict[str, str] = {}
         self._described: dict[int, Tensor] = {}
 
     def _add(self, shape: Shape, dtype: np.dtype[Any], **fields: Any) -> int:
@@ -93,10 +120,17 @@ class _Writer:
             self._add(bias.shape, bias.dtype, **bias_fields),
         )
 
-    def operator(self, code: str, inputs: Sequence[int], output: Tensor, **options: Any) -> int:
-        index = self.tensor(output)
-        self.operators.append(FileOperator(code, tuple(inputs), (index,), options))
+    def operator(
+        self, code: str, inputs: Sequence[int], output: Tensor, version: int = 1, **options: Any
+    ) -> int:
+        if (least := _VERSIONS.get(code, {}).get(output.precision)) is None:
+            raise ValueError(f"No operator's `tflite` gives {code} a {output.precision} version")
+        index, version = self.tensor(output), max(version, least)
+        self.operators.append(FileOperator(code, tuple(inputs), (index,), options, version=version))
         return index
+
+    def needs_tflm(self, date: str, reason: str) -> None:
+        self.tflm_dates[reason] = date
 
     def apply(self, op: Op, *inputs: int) -> int:
         operands = tuple(self._described[index] for index in inputs)
