@@ -12,6 +12,7 @@ from tinykiln.config.urls import Url
 from tinykiln.formats.model_files import weight_names
 from tinykiln.remote.download import downloaded_path
 from tinykiln.remote.listing import list_files
+from tinykiln.runtime.publishing import current_job
 from tinykiln.runtime.uncached import run_with_retries
 from tinykiln.tasks.transfers import fetch_source
 
@@ -50,4 +51,6 @@ def _download(url: Url, beside: Sequence[str]) -> Path:
     listing = run_with_retries("list-source", url.name, lambda: list_files(url, beside))
     is_certain = all(file.is_certain for file in listing.files.values())
     fetched = fetch_source(url, listing, "" if is_certain else uuid.uuid4().hex)
-    return downloaded_path(fetched, listing)
+    path = downloaded_path(fetched, listing)
+    current_job.get().origins[str(path)] = str(url).rstrip("/")
+    return path

@@ -52,5 +52,11 @@ def test_a_build_from_the_web_is_cached_retried_and_keeps_secrets(
     assert len(recorded) == 3 and SECRET not in str(said)
 
 
+def test_a_fault_in_a_fetched_file_names_its_url(cli, web):
+    web.put({"days/1.csv": b"a,b,label\n1,2,x\n3,4,y\n5,oops,x\n"})
+    refusal = cli("prepare", "--data", web.url("days/"), expect=2).err
+    assert f"{web.url('days/1.csv')}, line 4" in refusal
+
+
 def test_init_says_that_it_needs_local_files(cli):
     assert "Download it" in cli("init", "--model", "s3://models/net.onnx", expect=2).err

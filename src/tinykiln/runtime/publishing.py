@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
 from tinykiln.base import notices
+from tinykiln.base.errors import TinykilnError
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.output import Stage, discard_folder, publish_folder
 from tinykiln.runtime.keys import versions
@@ -43,6 +44,13 @@ class Job:
     out: Path
     run: Run
     warnings: list[str]
+    origins: dict[str, str] = field(default_factory=dict)
+    """The URL of each source that was fetched, by its path in the store."""
+
+    def name_origins(self, error: BaseException) -> None:
+        """Users know their file by its URL, and cannot mend the copy."""
+        for path, url in self.origins.items() if isinstance(error, TinykilnError) else ():
+            error.args = (str(error).replace(path, url),)
 
 
 current_job: ContextVar[Job] = ContextVar("job")

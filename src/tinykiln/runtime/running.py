@@ -129,6 +129,7 @@ def _wire(wiring: Callable[[Pipeline], Result], pipeline: Pipeline, run: Run) ->
             notices.warn(warning)
         # Prefect tells only that some step did not finish; the user needs to hear why.
         if cause is not None and run.terms.stop_on_failure:
+            current_job.get().name_origins(cause)
             raise cause from cause.__cause__
         if cancelled:
             raise notices.StoppedError("The run was cancelled.") from None
