@@ -16,6 +16,8 @@ from tinykiln.deployments import entrypoints
 from tinykiln.deployments.schedules import check_fires, check_schedulable, prefect_schedules
 from tinykiln.output import check_replaceable
 
+_HOW = "Every run reads its config anew, and a field left empty keeps the config's value."
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -38,6 +40,7 @@ class Planned:
         return RunnerDeployment.from_flow(
             getattr(entrypoints, self.flow),
             name=self.name,
+            description=f"{entrypoints.DESCRIPTIONS[self.flow]} {_HOW}",
             parameters=parameters,
             schedules=prefect_schedules(schedule) if schedule else [],
             concurrency_limit=1,

@@ -20,6 +20,7 @@ definitions:
 deployments:
   - <<: *shared
     name: nightly
+    description: Builds the config's model every night. A field left empty keeps the config's value.
     entrypoint: tinykiln.deployments.build
     parameters:
       config: "{{ $TINYKILN_CONFIG }}"
@@ -29,6 +30,7 @@ deployments:
 
   - <<: *shared
     name: on-demand
+    description: Prepares the config's dataset. A field left empty keeps the config's value.
     entrypoint: tinykiln.deployments.prepare
     parameters:
       config: "{{ $TINYKILN_CONFIG }}"

@@ -46,8 +46,9 @@ def serve(
         with server.explaining_faults():
             _check_notifiers(planned)
             runner, ids = _register(planned)
+            monitoring.close_abandoned_runs()
             if ours:
-                _close_abandoned_runs(ids)
+                _close_runs_of_killed_serve(ids)
         for each, deployment in zip(planned, ids, strict=True):
             if each.scheduled and (spec := each.pipeline.schedule) and spec.on_change:
                 stack.enter_context(watching(each.config, spec.settle_seconds, deployment))
@@ -144,7 +145,7 @@ def _kept_alive(port: int) -> Iterator[str]:
             keeper.join()
 
 
-def _close_abandoned_runs(deployments: list[UUID]) -> None:
+def _close_runs_of_killed_serve(deployments: list[UUID]) -> None:
     """A run whose `serve` was killed stays Running, and would hold up its deployment's next."""
     open_states = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
     abandoned = filters.FlowRunFilter(

@@ -22,13 +22,13 @@ from tinykiln.flows.build import (
 )
 from tinykiln.flows.golden import submit_golden_steps
 from tinykiln.preflight import DEFAULT_OUT
-from tinykiln.runtime.publishing import Result, publish
+from tinykiln.runtime.publishing import Result, output_folder, publish
 from tinykiln.runtime.run import branch
 from tinykiln.runtime.running import pipeline_flow
 from tinykiln.store import Artifact, Source, StaleInputError
 from tinykiln.sweep.members import member_pipeline, shown
 from tinykiln.sweep.summary import SweepReport
-from tinykiln.tasks.sweep import Outcome, compare_members, show_comparison
+from tinykiln.tasks.sweep import Outcome, compare_members, comparison_markdown
 
 # Each member at work holds a model's activations in memory.
 _MEMBERS_IN_THREADS = min(os.cpu_count() or 1, 4)
@@ -77,8 +77,11 @@ def sweep(pipeline: Pipeline) -> Result:
             notices.warn(f"Member {row.member} ({row.label()}) failed: {row.error}")
     if report.best is None:
         notices.warn("No member is marked best: none has both a score and all its gates passed.")
-    show_comparison(comparison, report)
-    return publish({".": comparison}, sources=sources)
+    best = report.best
+    chosen = f"Member {best.member} ({best.label()}) is best" if best else "No member is best"
+    verdict = f"{chosen} of {len(members)}. Wrote {output_folder()}"
+    details = comparison_markdown(comparison, report)
+    return publish({".": comparison}, sources=sources, verdict=verdict, details=details)
 
 
 def _build(base: Pipeline, overrides: dict[str, JsonValue]) -> _Member:

@@ -8,7 +8,7 @@ from tinykiln.base.filenames import FACTS_FILE, PAGE_FILE, REPORT_FILE, UI_FILE
 from tinykiln.config.gates import GatesSpec
 from tinykiln.config.targets import TargetSpec
 from tinykiln.runtime.caching import cached_task
-from tinykiln.runtime.display import escape, markdown_table
+from tinykiln.runtime.display import markdown_table
 from tinykiln.runtime.keys import versions
 from tinykiln.scores import Comparison
 from tinykiln.store import Artifact, current_store, kinds
@@ -94,11 +94,10 @@ def create_report(
     report = judge(report, gates)
     overview = tables.overview(report)
     sections = [f"## {title}\n\n{markdown_table(rows)}" for title, rows in overview.items()]
-    shown = "\n\n".join([f"**{escape(report.verdict)}**", *sections])
     with current_store().create() as draft:
         (draft.path / REPORT_FILE).write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         (draft.path / PAGE_FILE).write_text(render_page(report), "utf-8")
-        (draft.path / UI_FILE).write_text(shown, "utf-8")
+        (draft.path / UI_FILE).write_text("\n\n".join(sections), "utf-8")
     return draft.artifact
 
 

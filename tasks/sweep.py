@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from tinykiln.base.filenames import REPORT_FILE
 from tinykiln.runtime.caching import cached_task
-from tinykiln.runtime.display import escape, markdown_image, markdown_table, publish_markdown
+from tinykiln.runtime.display import escape, markdown_image, markdown_table
 from tinykiln.store import Artifact, current_store, kinds
 from tinykiln.sweep.summary import Cost, Row, SweepReport, rows_of
 
@@ -40,10 +40,10 @@ def compare_members(
     return draft.artifact
 
 
-def show_comparison(comparison: Artifact, report: SweepReport) -> None:
+def comparison_markdown(comparison: Artifact, report: SweepReport) -> str:
     parts = [
         markdown_image((comparison / "sweep.png").read_bytes(), "Score against cost"),
         markdown_table(report.shown_rows()),
         *(f"Member {row.member} failed: {escape(row.error)}" for row in report.rows if row.error),
     ]
-    publish_markdown("sweep", "\n\n".join(parts), "The members, scored on the validation split")
+    return "\n\n".join(["The members, scored on the validation split:", *parts])

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 
 import pytest
@@ -14,6 +15,7 @@ from tests.operations.toy import computed, toy, toy_pipeline
 from tests.operations.toy_steps import greet, read, repeat, visits
 from tests.prefect_server import wait_for
 from tinykiln import InputError, TransientError
+from tinykiln.runtime import internals
 from tinykiln.store import Source
 from tinykiln.store.pruning import prune
 
@@ -84,9 +86,10 @@ def test_bad_input_fails_at_once_and_without_a_traceback(tmp_path, store, prefec
         toy(toy_pipeline(tmp_path, "bad"))
     assert len(visits(store, "read")) == 1
     state = toy(toy_pipeline(tmp_path, "bad"), return_state=True)
-    assert state.is_failed() and "The model is bad" in state.message
-    records = runs.logs(prefect_server, state.state_details.flow_run_id, "Flow run encountered")
-    assert not [record for record in records if "Traceback" in record["message"]]
+    assert state.is_failed() and state.message == "The model is bad."
+    internals.flush()
+    records = runs.logs(prefect_server, state.state_details.flow_run_id, "The model is bad")
+    assert not [record for record in records if re.search("Traceback|NotReady", record["message"])]
 
 
 def test_tool_output_reaches_the_log_of_its_task(tmp_path, prefect_server):

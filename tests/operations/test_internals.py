@@ -14,6 +14,7 @@ from prefect import Flow, flow, tags, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.utilities.names import generate_slug
 
 import tinykiln
 from tests.operations import runs
@@ -60,6 +61,12 @@ def test_we_ask_the_cron_library_that_the_scheduler_uses(cron, fires):
     from prefect.server.schemas import schedules
 
     assert schedules.croniter is internals.croniter and internals.ever_fires(cron) == fires
+
+
+def test_we_know_the_names_that_prefect_makes_up(prefect_server):
+    assert all(internals.is_random_name(generate_slug(2)) for _ in range(500))
+    assert internals.is_random_name(flow(lambda: FlowRunContext.get().flow_run.name)())
+    assert not any(map(internals.is_random_name, ["release-candidate", "new-data", "otter", ""]))
 
 
 def test_a_log_line_finds_its_task_run_and_a_flush_sends_it(prefect_server):

@@ -16,6 +16,7 @@ from tests.operations.toy import toy, toy_command, toy_pipeline
 from tests.operations.toy_steps import look_around, visits
 from tests.prefect_server import wait_for
 from tinykiln import TransientError
+from tinykiln.runtime import abandoned
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -91,6 +92,26 @@ def test_a_step_in_a_numeric_call_ends_with_its_run(tmp_path, store, prefect_ser
         wait_for(lambda: is_gone(step), "the step's end", seconds=30)
         assert run.finish() != 0
         wait_for(lambda: all(is_gone(each.pid) for each in family), "every child's end")
+    (flow_run,) = runs.flow_runs(prefect_server, word)
+    assert flow_run["state_name"] == ("Cancelled" if how == "cancel" else "Crashed")
+    assert not (store.home / "temporary").exists() and list(store.work.iterdir()) == []
+
+
+def test_the_next_run_closes_one_that_died_with_its_watchdog(tmp_path, store, prefect_server):
+    command, word = toy_command(tmp_path, "numeric")
+    with started(command) as run:
+        wait_for(lambda: visits(store, "numeric"), "the call")
+        toy(toy_pipeline(tmp_path))
+        (flow_run,) = runs.flow_runs(prefect_server, word)
+        assert flow_run["state_name"] == "Running"
+        children = psutil.Process(run.process.pid).children()
+        (watchdog,) = [each for each in children if abandoned.__name__ in each.cmdline()]
+        watchdog.kill()
+        run.process.kill()
+        run.finish()
+    toy(toy_pipeline(tmp_path))
+    assert runs.get(prefect_server, f"flow_runs/{flow_run['id']}")["state_name"] == "Crashed"
+    assert not list(store.locks.glob("run-*"))
 
 
 def test_a_child_has_todays_surroundings_and_last_times_libraries(tmp_path, monkeypatch):

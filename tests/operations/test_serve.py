@@ -69,7 +69,7 @@ def test_serving(tmp_path):
         the_schedule_fires(site, url)
         ad_hoc_commands_find_the_server(site, url)
         runs_queue_and_survive_a_server_restart(site, url, server)
-        cancelling_stops_child_processes(site, url)
+        cancelling_stops_child_processes(site, url, serve)
         ctrl_c_stops_everything(site, url, serve)
 
 
@@ -138,12 +138,13 @@ def runs_queue_and_survive_a_server_restart(site, url, server):
     assert whole(site.folder / "bundle")["sources"]["data"] != before["sources"]["data"]
 
 
-def cancelling_stops_child_processes(site, url):
+def cancelling_stops_child_processes(site, url, serve):
     run = runs.start(url, "build/tiny", **site.held_tool())
     tool = site.tool()
     runs.post(url, f"flow_runs/{run}/set_state", state={"type": "CANCELLING"})
     assert runs.ended(url, run)["state_name"] == "Cancelled"
     wait_for(lambda: is_gone(tool), "the tool's end")
+    serve.wait_for_output(f"{runs.get(url, f'flow_runs/{run}')['name']}: Cancelled.")
 
 
 def ctrl_c_stops_everything(site, url, serve):
@@ -151,10 +152,9 @@ def ctrl_c_stops_everything(site, url, serve):
     runs.start(url, "build/tiny", **site.held_tool())
     site.tool()
     family = psutil.Process(serve.process.pid).children(recursive=True)
-    said = len(serve.output)
     os.killpg(serve.process.pid, signal.SIGINT)
     assert serve.finish() == 0
     wait_for(lambda: all(is_gone(each.pid) for each in family), "every process to end")
-    assert "Traceback" not in serve.output[said:] and "Stopped" in serve.output
+    assert "Traceback" not in serve.output and "Stopped" in serve.output
     assert whole(site.folder / "bundle") == before
     assert not (site.folder / "home/server.json").exists()

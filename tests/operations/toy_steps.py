@@ -7,6 +7,7 @@ import logging
 import os
 import resource
 import sys
+import tempfile
 import time
 
 from tinykiln import InputError
@@ -69,6 +70,7 @@ def read(model: Source) -> Artifact:
         raise KeyError("a bug")
     if "numeric" in text:
         with current_store().create():
+            (current_store().home / "temporary").symlink_to(tempfile.mkdtemp())
             visit("numeric")
             hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)  # One call, of many minutes.
     return text_artifact("text", text.strip())

@@ -59,7 +59,7 @@ def parse_setting(text: str, plain: type[str] = str) -> tuple[str, Any]:
     """The key and value of a --set. A bare path for `data` leaves that section's other keys."""
     from tinykiln.config.overrides import parse_assignment
 
-    key, value = parse_assignment(text, plain)
+    key, value = parse_assignment(text, plain, "--set")
     return "data.path" if key == "data" and isinstance(value, str) else key, value
 
 

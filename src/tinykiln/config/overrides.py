@@ -6,12 +6,14 @@ from tinykiln.base.errors import InputError
 from tinykiln.config.document import Document, KeyPath, parse_document
 
 
-def parse_assignment(text: str, plain: type[str] = str) -> tuple[str, Any]:
-    """Split the `key.path=value` of a `--set`; the value is YAML, with strings of type `plain`."""
+def parse_assignment(
+    text: str, plain: type[str] = str, called: str = "the override"
+) -> tuple[str, Any]:
+    """Split a `key.path=value`. The value is YAML, with strings of type `plain`."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
-        raise InputError(f'Cannot read --set "{text}". Write it as --set calibration.samples=256.')
-    return key.strip(), parse_document(value, f"--set {key}", plain).values
+        raise InputError(f'Cannot read {called} "{text}". Write it as calibration.samples=256.')
+    return key.strip(), parse_document(value, f"{called} {key}", plain).values
 
 
 def apply_override(document: Document, dotted: str, value: Any) -> None:

@@ -6,7 +6,7 @@ left: `draft` is unfinished, `spare` and `old` are complete folders, `trash` is 
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,12 +58,14 @@ def publish_folder(
     stages: Sequence[Stage],
     archive: bool = False,
     kept: int = 0,
+    last_check: Callable[[], None] = lambda: None,
 ) -> None:
     """Make `out` hold copies of `contents`, a manifest and run.json.
 
     `contents` maps relative paths to files or whole folders; "." is `out` itself. `facts` go into
     the manifest and must hold `versions`. What the user added to `out` stays there, and files that
     they edited are set aside with a warning. The history is to hold `kept` earlier folders.
+    `last_check` may raise to leave `out` as it is.
     """
     out = out.resolve()
     _check_place(out)
@@ -85,6 +87,7 @@ def publish_folder(
         if archive:
             check_archive(out)
             write_archive(out if unchanged else draft, [MANIFEST, *files], room / "zip")
+        last_check()
         if unchanged:
             (draft / RUN).replace(out / RUN)
         else:

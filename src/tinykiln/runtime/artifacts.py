@@ -4,12 +4,17 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 from uuid import UUID
 
 import httpx
 from prefect import artifacts
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import ArtifactCreate
+from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
 from prefect.context import FlowRunContext, TaskRunContext
+from prefect.exceptions import PrefectException
 
 from tinykiln.runtime.display import escape
 from tinykiln.runtime.internals import synchronously
@@ -17,10 +22,36 @@ from tinykiln.runtime.internals import synchronously
 log = logging.getLogger("tinykiln.display")
 
 _PROGRESS_SECONDS = 2.0
+_MIDDLE_ID = UUID(int=1 << 127)
+_MOST_DRAWS = 40
 
 
 def send_markdown(key: str, text: str, description: str) -> None:
     _send(artifacts.create_markdown_artifact, text, _slug(key), escape(description) or None)
+
+
+def send_first(key: str, text: str, description: str) -> None:
+    """Send markdown that the run's page lists before its other artifacts.
+
+    The page sorts by id, downwards, and the server draws ids at random. So this artifact is sent
+    again until it is in the upper half, and then any that is still above it.
+    """
+    context = FlowRunContext.get()
+    ours = _send(artifacts.create_markdown_artifact, text, _slug(key), escape(description))
+    if not (ours and context and context.flow_run):
+        return
+    client = cast(SyncPrefectClient, context.client)
+    of_run = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[context.flow_run.id]))
+    with suppress(httpx.HTTPError, PrefectException):
+        listed = {each.id: each for each in client.read_artifacts(artifact_filter=of_run)}
+        for _ in range(_MOST_DRAWS):
+            if ours not in listed or max(listed) == ours:
+                return
+            old = listed.pop(ours if ours < _MIDDLE_ID else max(listed))
+            copy = ArtifactCreate(**old.model_dump(include=set(ArtifactCreate.model_fields)))
+            new = client.create_artifact(copy)
+            client.delete_artifact(old.id)
+            listed[new.id], ours = new, new.id if old.id == ours else ours
 
 
 class ProgressBar:

@@ -6,8 +6,8 @@ from pathlib import Path
 from tinykiln.base.errors import CheckError
 from tinykiln.base.filenames import PAGE_FILE, REPORT_FILE, UI_FILE
 from tinykiln.output.history import bundle_id
+from tinykiln.report.headline import headline
 from tinykiln.runtime.announcing import announce_bundle, announce_failure
-from tinykiln.runtime.display import publish_markdown
 from tinykiln.runtime.publishing import Result, output_folder, publish, publish_failure
 from tinykiln.store import Artifact, Source, kinds
 
@@ -18,18 +18,20 @@ def publish_bundle(
     sources: Mapping[str, Source],
 ) -> Result:
     """If a gate failed, write only the report, beside the bundle, and raise `CheckError`."""
-    publish_markdown("report", (report / UI_FILE).read_text("utf-8"))
+    found, out = report.read_json(REPORT_FILE), output_folder()
+    verdict, tables = headline(found, out), (report / UI_FILE).read_text("utf-8")
     pages = {name: report / name for name in (REPORT_FILE, PAGE_FILE)}
-    found = report.read_json(REPORT_FILE)
     if failed := [gate for gate in found["gates"] if not gate["passed"]]:
-        folder = publish_failure(pages, sources=sources)
+        verdict = f"{verdict} Not published: {out}"
+        folder = publish_failure(pages, sources=sources, verdict=verdict, details=tables)
         announce_failure(found, folder / PAGE_FILE)
         reasons = "".join(f"  {gate['name']}: {gate['sentence']}\n" for gate in failed)
         raise CheckError(
-            f"The build failed its gates, so no bundle was written or replaced.\n{reasons}"
-            f"{found['verdict']}\nSee why in {folder / PAGE_FILE}"
+            f"{verdict}\nThe build failed its gates, so no bundle was written or replaced.\n"
+            f"{reasons}See why in {folder / PAGE_FILE}"
         )
-    replaced = bundle_id(output_folder())
-    result = publish({**pages, **contents}, sources=sources)
+    replaced = bundle_id(out)
+    verdict = f"{verdict} Bundle: {out}"
+    result = publish({**pages, **contents}, sources=sources, verdict=verdict, details=tables)
     announce_bundle(found, replaced)
     return result

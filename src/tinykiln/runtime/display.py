@@ -11,6 +11,7 @@ from typing import Any
 MAX_TABLE_ROWS = 1000
 Publisher = Callable[[str, str, str], None]
 _publisher: ContextVar[Publisher | None] = ContextVar("publisher", default=None)
+_shown: ContextVar[list[tuple[str, str, str]] | None] = ContextVar("shown", default=None)
 
 
 def escape(text: object) -> str:
@@ -48,6 +49,8 @@ def publish_table(key: str, rows: Sequence[Mapping[str, Any]], description: str 
 
 def publish_markdown(key: str, text: str, description: str = "") -> None:
     """Show markdown under `key`. Pass users' text in `text` through `escape`."""
+    if (shown := _shown.get()) is not None:
+        shown.append((key, text, description))
     if publisher := _publisher.get():
         publisher(key, text, description)
     else:
@@ -64,6 +67,17 @@ def publishing_through(publisher: Publisher) -> Iterator[None]:
         yield
     finally:
         _publisher.reset(token)
+
+
+@contextmanager
+def recording() -> Iterator[list[tuple[str, str, str]]]:
+    """Note what the block publishes, so that a cached step can show it again."""
+    shown: list[tuple[str, str, str]] = []
+    token = _shown.set(shown)
+    try:
+        yield shown
+    finally:
+        _shown.reset(token)
 
 
 def _cell(value: Any) -> str:

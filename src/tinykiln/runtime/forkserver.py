@@ -12,7 +12,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -99,18 +98,16 @@ class _Surroundings:
 
     environment: dict[str, str]
     folder: Path
-    temporary_folder: str | None
     import_path: list[str]
 
     @classmethod
     def here(cls) -> "_Surroundings":
-        return cls(dict(os.environ), Path.cwd(), tempfile.tempdir, list(sys.path))
+        return cls(dict(os.environ), Path.cwd(), list(sys.path))
 
     def adopt(self) -> None:
         os.environ.clear()
         os.environ.update(self.environment)
         os.chdir(self.folder)
-        tempfile.tempdir = self.temporary_folder
         sys.path[:] = self.import_path
 
 

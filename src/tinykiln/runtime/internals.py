@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from coolname import data as coolname_data
 from prefect import Flow
 from prefect._vendor.croniter.croniter import CroniterBadDateError, croniter
 from prefect.context import FlowRunContext, TagsContext, TaskRunContext
@@ -52,6 +53,17 @@ class FlowWithLateSchema(Flow[P, R]):
     @functools.cached_property
     def parameters(self) -> ParameterSchema:  # type: ignore[override]
         return parameter_schema(self.fn)
+
+
+def is_random_name(name: str) -> bool:
+    """Whether Prefect made up a run's name, such as "brave-otter". It does not record that."""
+    lists: dict[str, Any] = coolname_data.config
+    adjectives, animals = (
+        {word for each in lists[kind]["lists"] for word in lists[each]["words"]}
+        for kind in ("adj_any", "subj")
+    )
+    adjective, _, animal = name.partition("-")
+    return adjective in adjectives and animal in animals
 
 
 def ever_fires(cron: str) -> bool:

@@ -6,9 +6,11 @@ The caller's thread supervises: it passes on what the child says, and kills it t
 import dis
 import importlib
 import logging
+import os
 import pickle
 import signal
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -40,9 +42,9 @@ _imported_late: dict[tuple[str, str], list[str]] = {}
 def compute(
     function: Callable[..., Artifact], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Artifact:
-    """Call a step's body here, and put its warnings and its time on the result."""
+    """Call a step's body here, and put its warnings, its time and what it showed on the result."""
     started = time.perf_counter()
-    with notices.collecting_warnings() as warnings:
+    with notices.collecting_warnings() as warnings, display.recording() as shown:
         artifact = function(*args, **kwargs)
     if not isinstance(artifact, Artifact):
         raise TypeError(
@@ -53,6 +55,7 @@ def compute(
         digest=artifact.digest,
         warnings=tuple(dict.fromkeys((*artifact.warnings, *warnings))),
         seconds=round(time.perf_counter() - started, 3),
+        shown=tuple(shown),
     )
 
 
@@ -123,7 +126,10 @@ class _Body:
                 notices.reporting_progress(lambda *news: voice.say("progress", *news)),
                 display.publishing_through(lambda *shown: voice.say("markdown", *shown)),
                 as_transient(),
+                terms.store.scratch() as temporary,
             ):
+                # What a kill leaves there is removed later. In /tmp it would stay.
+                os.environ["TMPDIR"] = tempfile.tempdir = str(temporary)
                 outcome = compute(self._function(), args, kwargs)
         except Exception as error:
             outcome = _portable(error)

@@ -1,6 +1,10 @@
 """The library's log lines in Prefect's logs, and expected failures without tracebacks."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prefect.runtime import flow_run
 
 from tinykiln.base.errors import TinykilnError
 from tinykiln.runtime import server
@@ -21,6 +25,22 @@ def drop_misleading_lines() -> None:
     """For the command line only: in a user's process, Prefect's words are not ours to edit."""
     for name in ("EventsWorker", "APILogWorker", "prefect.flow_runs"):
         logging.getLogger(name).addFilter(_worth_saying)
+
+
+@contextmanager
+def without_unstarted_steps() -> Iterator[None]:
+    """Keep out of this run's log the error that Prefect adds for each step after a failed one."""
+    run_id, logger = flow_run.id, logging.getLogger("prefect.task_runs")
+
+    def started(record: logging.LogRecord) -> bool:
+        ours = getattr(record, "flow_run_id", None) == run_id
+        return not (ours and str(record.msg).startswith("Finished in state NotReady"))
+
+    logger.addFilter(started)
+    try:
+        yield
+    finally:
+        logger.removeFilter(started)
 
 
 def _plain_message(record: logging.LogRecord) -> bool:

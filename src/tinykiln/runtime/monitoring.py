@@ -4,6 +4,7 @@ import contextvars
 import logging
 import threading
 import time
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -17,12 +18,14 @@ from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import StoppedError
 from tinykiln.config.operations import NotifySpec
-from tinykiln.runtime import internals, server
+from tinykiln.runtime import abandoned, internals, server
 from tinykiln.runtime.run import Run
+from tinykiln.store import current_store
 
 log = logging.getLogger("tinykiln.flows")
 
@@ -33,7 +36,9 @@ _unrecorded: list[tuple[UUID, Run]] = []
 
 
 def run_name(flow: str, subject: str) -> str:
-    """Such as "build dscnn 2026-03-01 02:00:05"."""
+    """Such as "build dscnn 2026-03-01 02:00:05", unless somebody has typed a name."""
+    if not internals.is_random_name(given := str(flow_run.name)):
+        return given
     return f"{flow} {subject} {datetime.now():%Y-%m-%d %H:%M:%S}"
 
 
@@ -44,23 +49,62 @@ def watching(run: Run) -> Iterator[None]:
     if context is None or context.flow_run is None:
         yield
         return
-    run_id, client, over = context.flow_run.id, context.client, threading.Event()
+    over = threading.Event()
     if server.is_temporary():
-        _unrecorded.append((run_id, run))
+        _unrecorded.append((context.flow_run.id, run))
 
     def watch() -> None:
         while not over.wait(_CANCEL_POLL_SECONDS):
-            # The server may be restarting, or the run's client closed by now.
-            with suppress(httpx.HTTPError, PrefectException, RuntimeError):
-                state = client.read_flow_run(run_id).state  # type: ignore[union-attr]
-                if state and (state.is_cancelling() or state.is_cancelled()):
-                    run.terms.stop()
+            if is_cancelled():
+                run.terms.stop()
 
     threading.Thread(target=contextvars.copy_context().run, args=[watch], daemon=True).start()
     try:
         yield
     finally:
         over.set()
+
+
+def is_cancelled() -> bool:
+    """Asks the server."""
+    context = FlowRunContext.get()
+    # The server may be restarting, or the run's client closed by now.
+    with suppress(httpx.HTTPError, PrefectException, RuntimeError):
+        if context and context.flow_run:
+            state = context.client.read_flow_run(context.flow_run.id).state  # type: ignore[union-attr]
+            return bool(state and (state.is_cancelling() or state.is_cancelled()))
+    return False
+
+
+def check_not_cancelled() -> None:
+    if is_cancelled():
+        raise StoppedError("The run was cancelled.")
+
+
+@contextmanager
+def closing_if_killed() -> Iterator[None]:
+    """Close the runs that were killed before, and see to it that this one would be."""
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None or context.flow_run.deployment_id:
+        yield
+        return
+    close_abandoned_runs()
+    with abandoned.closed_if_killed(context.flow_run.id, current_store(), _api()):
+        yield
+
+
+def close_abandoned_runs() -> None:
+    abandoned.close_abandoned(current_store(), _api())
+
+
+def _api() -> abandoned.Api:
+    settings = get_current_settings()
+    headers = dict(settings.client.custom_headers)
+    if login := settings.api.auth_string:
+        headers["Authorization"] = f"Basic {b64encode(login.get_secret_value().encode()).decode()}"
+    elif key := settings.api.key:
+        headers["Authorization"] = f"Bearer {key.get_secret_value()}"
+    return abandoned.Api(settings.api.url or "", headers)
 
 
 def wait_until_recorded() -> None:

@@ -12,7 +12,10 @@ from tinykiln.base import notices
 from tinykiln.base.errors import TinykilnError
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.output import Stage, discard_folder, publish_folder
+from tinykiln.runtime.artifacts import send_first
+from tinykiln.runtime.display import escape, publish_markdown
 from tinykiln.runtime.keys import versions
+from tinykiln.runtime.monitoring import check_not_cancelled
 from tinykiln.runtime.retries import as_transient
 from tinykiln.runtime.run import Run, current_run
 from tinykiln.store import Artifact, Source
@@ -31,6 +34,8 @@ class Result(BaseModel):
     """The steps, as in run.json."""
     warnings: tuple[str, ...]
     """What the user should act on. A cached step repeats its warnings."""
+    verdict: str = ""
+    """The outcome in a few sentences, which is also the run's state message."""
 
     def __str__(self) -> str:
         cached = sum(stage.cached for stage in self.stages)
@@ -77,11 +82,16 @@ def run_warnings() -> tuple[str, ...]:
 
 
 def publish(
-    contents: Mapping[str, Artifact | Path], *, sources: Mapping[str, Source] | None = None
+    contents: Mapping[str, Artifact | Path],
+    *,
+    sources: Mapping[str, Source] | None = None,
+    verdict: str = "",
+    details: str = "",
 ) -> Result:
-    """Wait for every step, then replace the output folder with `contents`.
+    """Wait for every step, replace the output folder with `contents`, and tell the UI.
 
     Keys are relative paths, and "." is the folder itself. `sources` are the inputs, by role.
+    `verdict` becomes the run's state message, and `details` is markdown to show under it.
     """
     job = current_job.get()
     if (error := job.run.first_error()) and job.run.terms.stop_on_failure:
@@ -91,18 +101,35 @@ def publish(
     discard_folder(_failure_folder(job), job.flow)
     for warning in dict.fromkeys([*job.run.warnings(cached_only=True), *job.warnings]):
         log.warning("%s", warning)  # The other steps have logged their own.
-    result = Result(out=job.out, stages=tuple(stages), warnings=run_warnings())
+    verdict = verdict or f"Wrote {job.out}"
+    result = Result(out=job.out, stages=tuple(stages), warnings=run_warnings(), verdict=verdict)
     log.info("%s", result)
+    _show(job, verdict, details)
     return result
 
 
 def publish_failure(
-    contents: Mapping[str, Artifact | Path], *, sources: Mapping[str, Source] | None = None
+    contents: Mapping[str, Artifact | Path],
+    *,
+    sources: Mapping[str, Source],
+    verdict: str,
+    details: str,
 ) -> Path:
     """Write a failed run's report beside the output folder. The next good run removes it."""
     job = current_job.get()
-    _write(job, _failure_folder(job), contents, sources or {}, archive=False)
+    _write(job, _failure_folder(job), contents, sources, archive=False)
+    _show(job, verdict, details)
     return _failure_folder(job)
+
+
+def _show(job: Job, verdict: str, details: str) -> None:
+    for result in job.run.results(cached_only=True):
+        for shown in result.shown:
+            publish_markdown(*shown)
+    warnings = "\n".join(f"- {escape(warning)}" for warning in run_warnings())
+    parts = [f"**{escape(verdict)}**", warnings and f"## Warnings\n\n{warnings}", details]
+    key = "report" if job.flow == "build" else job.flow
+    send_first(key, "\n\n".join(filter(None, parts)), verdict)
 
 
 def _failure_folder(job: Job) -> Path:
@@ -131,6 +158,13 @@ def _write(
     kept = (job.pipeline.history or 0) if (job.flow, out) == ("build", job.out) else 0
     with as_transient(writing=out):
         publish_folder(
-            out, job.flow, contents, facts=facts, stages=stages, archive=archive, kept=kept
+            out,
+            job.flow,
+            contents,
+            facts=facts,
+            stages=stages,
+            archive=archive,
+            kept=kept,
+            last_check=check_not_cancelled,
         )
     return stages

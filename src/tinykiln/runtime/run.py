@@ -84,9 +84,11 @@ class Run:
 
     def warnings(self, *, cached_only: bool = False) -> list[str]:
         """Wait for all steps, and return what those that succeeded warned of."""
+        return [warning for result in self.results(cached_only) for warning in result.warnings]
+
+    def results(self, cached_only: bool) -> list[Artifact]:
         done = [state for step in self.steps if (state := step.state()).is_completed()]
-        chosen = [state for state in done if state.name == "Cached" or not cached_only]
-        return [warning for state in chosen for warning in state.result().warnings]
+        return [state.result() for state in done if state.name == "Cached" or not cached_only]
 
     def first_error(self) -> BaseException | None:
         """Wait for all steps, and return the failure that the others followed from."""

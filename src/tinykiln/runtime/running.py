@@ -5,17 +5,19 @@ import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 from prefect import Flow, tags
+from prefect.context import FlowRunContext
 from prefect.exceptions import CancelledRun
 from prefect.runtime import flow_run
-from prefect.states import Cancelled
+from prefect.states import Cancelled, Completed, Failed
 
 from tinykiln.base import notices
+from tinykiln.base.errors import TinykilnError
 from tinykiln.config.pipeline import Pipeline
 from tinykiln.preflight import check_out
-from tinykiln.runtime import internals, monitoring, server
+from tinykiln.runtime import internals, logs, monitoring, server
 from tinykiln.runtime.cluster import task_runner_for
 from tinykiln.runtime.publishing import Job, Result, current_job
 from tinykiln.runtime.retries import as_transient
@@ -23,6 +25,7 @@ from tinykiln.runtime.run import Run, running
 from tinykiln.store import StaleInputError
 
 log = logging.getLogger("tinykiln.flows")
+P = ParamSpec("P")
 
 
 def pipeline_flow(
@@ -35,12 +38,34 @@ def pipeline_flow(
 
     def decorate(wiring: Callable[[Pipeline], Result]) -> Flow[[Pipeline], Result]:
         @functools.wraps(wiring)
-        def body(pipeline: Pipeline) -> Any:
+        def body(pipeline: Pipeline) -> Result:
             return _conduct(wiring, pipeline, out, stop_on_failure)
 
-        return _PipelineFlow(body, flow_run_name=_run_name, persist_result=False)
+        return _PipelineFlow(with_verdict(body), flow_run_name=_run_name, persist_result=False)
 
     return decorate
+
+
+def with_verdict(function: Callable[P, Result]) -> Callable[P, Any]:
+    """As a flow's function, it ends in a state whose message is the outcome and no more.
+
+    Callers still get the result or the error, also those of `flow.fn`.
+    """
+
+    @functools.wraps(function)
+    def concluding(*args: P.args, **kwargs: P.kwargs) -> Any:
+        context = FlowRunContext.get()
+        if context is None or context.flow is None or context.flow.fn is not concluding:
+            return function(*args, **kwargs)
+        try:
+            result = function(*args, **kwargs)
+        except notices.StoppedError:
+            return Cancelled(message="The run was cancelled.")
+        except TinykilnError as error:
+            return Failed(message=str(error), data=error)
+        return Completed(message=result.verdict, data=result)
+
+    return concluding
 
 
 class _PipelineFlow(internals.FlowWithLateSchema[[Pipeline], Result]):
@@ -68,7 +93,7 @@ def _conduct(
     pipeline: Pipeline,
     default_out: str,
     stop_on_failure: bool,
-) -> Any:
+) -> Result:
     out = (pipeline.out or Path(default_out)).absolute()
     warnings: list[str] = []
     try:
@@ -77,14 +102,14 @@ def _conduct(
             internals.without_tag("tinykiln"),
             monitoring.notifying(pipeline.notify),
             as_transient(),
+            monitoring.closing_if_killed(),
+            logs.without_unstarted_steps(),
             notices.collecting_warnings() as warnings,
         ):
             with as_transient(writing=out):
                 check_out(wiring.__name__, pipeline, out)
             with task_runner_for(pipeline.dask):
                 return _attempts(wiring, pipeline, out, stop_on_failure, warnings)
-    except notices.StoppedError:
-        return Cancelled(message="The run was cancelled.")
     except Exception:
         for warning in warnings:  # No result carries them now, and they may explain the failure.
             notices.warn(warning)

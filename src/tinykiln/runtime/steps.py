@@ -5,7 +5,7 @@ import functools
 import inspect
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from prefect import State, Task
@@ -26,6 +26,7 @@ from tinykiln.runtime.retries import as_transient, can_heal
 from tinykiln.runtime.run import Step, current_run, standalone_terms
 from tinykiln.runtime.terms import Terms
 from tinykiln.store import Artifact, Source, StaleInputError, current_store, using_store
+from tinykiln.store.pruning import remove_abandoned_work
 
 AnyTask = Task[..., Any]
 log = logging.getLogger("tinykiln.tasks")
@@ -165,6 +166,8 @@ def _run_step(
                     terms.store.remember(key, artifact)
                 return _spoken(artifact)
         except notices.StoppedError as error:
+            with suppress(notices.StoppedError):  # After Ctrl-C the flow is gone by now.
+                remove_abandoned_work(terms.store)
             transaction.write_on_commit = False
             return Cancelled(message=str(error))
 

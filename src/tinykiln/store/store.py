@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import to_json
 from typing_extensions import TypeVar
 
@@ -32,16 +32,27 @@ Kind = TypeVar("Kind", default=Any, covariant=True)
 """One of `kinds`. It exists only for type checkers, to tell arguments apart."""
 
 
+class _Distinct(tuple[Any, ...]):
+    """Prefect draws an edge wherever it meets an object of a result again, and all `()` are one."""
+
+
 class Artifact(BaseModel, Generic[Kind]):
     """A handle to an immutable folder in the current store."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, validate_default=True)
 
     digest: str
     warnings: tuple[str, ...] = ()
     """What the step that made it warned of."""
     seconds: float = 0.0
     """How long that step took. No part of the handle's identity."""
+    shown: tuple[tuple[str, str, str], ...] = Field(default=(), repr=False)
+    """What that step showed in the UI: key, markdown and description. No part of it either."""
+
+    @field_validator("warnings", "shown")
+    @classmethod
+    def _distinct(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
+        return _Distinct(items)
 
     @property
     def path(self) -> Path:
@@ -97,9 +108,13 @@ class Store:
     def work(self) -> Path:
         return self.root / "work"
 
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
     def lock(self, name: str = "store") -> Lock:
         """A named lock. The default one is held briefly, to add, claim or remove an entry."""
-        return Lock(self._made(self.root / "locks") / name)
+        return Lock(self._made(self.locks) / name)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
