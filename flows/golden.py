@@ -76,18 +76,18 @@ def golden(pipeline: Pipeline) -> Result:
     check_golden(pipeline)
     pipeline = with_local_golden_inputs(with_local_model(pipeline))
     sources = {"model": Source.of(*model_files_of(pipeline))}
-    calibration = None
+    calibration = split = None
     if pipeline.golden.inputs:
         sources["inputs"] = Source.of(local(pipeline.golden.inputs))
     elif pipeline.data:
         drawn = pipeline.calibration.model_copy(update={"samples": pipeline.golden.samples})
         data = submit_data_steps(pipeline.model_copy(update={"calibration": drawn}))
-        calibration = data.calibration
+        calibration, split = data.calibration, data.split
         sources |= data.sources
     outputs = pipeline.golden.outputs or pipeline.outputs
     spec = pipeline.golden.model_copy(update={"formats": (), "nxp_digits": 2, "outputs": outputs})
     vectors = tasks.record_golden_vectors.submit(
-        sources["model"], spec, pipeline.input_shapes, calibration, pipeline.seed
+        sources["model"], spec, pipeline.input_shapes, calibration, pipeline.seed, split
     )
     steps = _submit_formats(pipeline, vectors, vectors)
     report = vectors.result() / REPORT_FILE

@@ -62,6 +62,8 @@ def split_dataset(
         for number, name in enumerate(facts.class_names)
     ]
     total = {"class": "(all)", **{str(split): count for split, count in facts.counts.items()}}
+    lines = [{"topic": topic, "understood": line} for topic, line in facts.understood.items()]
+    publish_table("data-understood", lines, "How the data was read")
     publish_table("split-counts", [total, *rows], f"Samples in each split, by {facts.by}")
     return draft.artifact
 
@@ -201,7 +203,9 @@ def report_data(
 
     steps = {"dataset": dataset, "split": split, "transform": transform, "calibration": calibration}
     facts = {name: artifact.read_json(FACTS_FILE) for name, artifact in steps.items()}
-    report = DataReport.model_validate({**facts, "warnings": warnings})
+    report = DataReport.model_validate(
+        {**facts, "understood": facts["split"]["understood"], "warnings": warnings}
+    )
     return current_store().put_json(REPORT_FILE, report)
 
 

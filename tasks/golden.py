@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tinykiln.base.filenames import REPORT_FILE
+from tinykiln.base.filenames import FACTS_FILE, REPORT_FILE
 from tinykiln.base.notices import warn
 from tinykiln.config.base import Task
 from tinykiln.config.golden import VECTORS_FILE, GoldenFormat, GoldenSpec
@@ -67,19 +67,22 @@ def record_golden_vectors(
     input_shapes: Mapping[str, Sequence[int]],
     calibration: Artifact[kinds.Calibration] | None,
     seed: int,
+    split: Artifact[kinds.Split] | None = None,
 ) -> Artifact[kinds.Recorded]:
     """Run a model file as it is on `spec.inputs`, or else a calibration set, or else random inputs.
 
     The artifact holds vectors.npz, report.json, and the model where a format may need it.
+    With the calibration set's `split`, the report says how the data was read.
     """
     from tinykiln.golden.recording import describe, record_vectors
     from tinykiln.golden.runtimes import open_model
 
     model = open_model(source.path, input_shapes, spec.outputs)
     vectors = record_vectors(model, spec, calibration.path if calibration else None, seed)
+    understood = split.read_json(FACTS_FILE)["understood"] if split else {}
     with current_store().create() as draft:
         vectors.save(draft.path / VECTORS_FILE)
-        (draft.path / REPORT_FILE).write_text(describe(vectors), "utf-8")
+        (draft.path / REPORT_FILE).write_text(describe(vectors, understood), "utf-8")
         if model.content is not None:
             (draft.path / f"model{source.path.suffix.lower()}").write_bytes(model.content)
     return draft.artifact

@@ -85,6 +85,7 @@ def create_report(
             )
             for spec, compiled, verified in findings.targets
         ],
+        understood=split.understood if split else {},
         class_names=split.class_names if split else [],
         splits=parts.count_splits(split) if split else [],
         calibration=parts.count_calibration(drawn) if drawn else None,

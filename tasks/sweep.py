@@ -27,12 +27,16 @@ def compare_members(
     from tinykiln.sweep.results import write_plot, write_table
 
     rows: list[Row] = []
+    understood: dict[str, str] = {}
     for member, outcome in enumerate(outcomes, start=1):
         if outcome.report is None:
             rows.append(Row(member=member, settings=outcome.settings, error=outcome.error))
         else:
-            rows += rows_of(member, outcome.settings, outcome.report.read_json(REPORT_FILE))
+            built = outcome.report.read_json(REPORT_FILE)
+            rows += rows_of(member, outcome.settings, built)
+            understood = understood or built.get("understood", {})
     report = SweepReport.of(rows, cost)
+    report.understood = understood
     with current_store().create() as draft:
         (draft.path / REPORT_FILE).write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         write_table(report, draft.path / "sweep.csv")

@@ -259,3 +259,62 @@ def test_random_data_between_low_and_high(tmp_path):
     assert -3 <= drawn(low=-3, high=-1).min() < -2.9
     with pytest.raises(InputError, match="Cannot draw uint8"):
         drawn(dtype="uint8", low=-1)
+
+
+@pytest.mark.parametrize("options", [{}, {"fillvalue": 7}, {"chunks": (30, 3, 5, 7)}])
+def test_trailing_rows_of_the_fill_value_are_named(tmp_path, options):
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        file.create_dataset("x", X.shape, X.dtype, **options)[:19] = X[:19]
+    assert run(tmp_path / "data.h5").warned('Rows 19 to 29 of "x" hold nothing but the fill')
+
+
+def test_blank_rows_that_are_common_throughout_are_data(tmp_path):
+    assert not run(h5(tmp_path, {"x": np.arange(31)[:, None] % 2 * [1, 1]})).warned("fill value")
+
+
+def matlab(folder, **shown):
+    with h5py.File(folder / "data.mat", "w", userblock_size=512) as file:
+        for key, array in shown.items():
+            file.create_dataset(key, data=np.atleast_2d(array).T, compression="gzip")
+            file[key].attrs["MATLAB_class"] = np.bytes_("double")
+    return folder / "data.mat"
+
+
+def test_matlabs_reversed_axes(tmp_path):
+    rows, images = numbered(30, 4), numbered(30, 5, 7, 3)
+    for shown in ({"X": rows, "Y": Y[:, None]}, {"X": rows.T, "Y": Y, "fs": 50}):
+        prepared = run(matlab(tmp_path, **shown))
+        assert_array_equal(prepared["x"], rows)
+        assert_array_equal(prepared["y"], Y)
+    assert_array_equal(run(matlab(tmp_path, X=rows))["x"], rows)
+    for shown in (images, np.moveaxis(images, 0, -1)):
+        assert_array_equal(run(matlab(tmp_path, X=shown, Y=Y))["x"], images.transpose(0, 3, 1, 2))
+    with pytest.raises(InputError, match=r"MATLAB stores its axes reversed.*data.reversed_axes"):
+        run(matlab(tmp_path, X=rows.T))
+    for value in ("samples_last", "as_stored"):
+        assert_array_equal(run(tmp_path / "data.mat", {"reversed_axes": value})["x"], rows)
+
+
+def test_reversed_axes_without_matlabs_mark(tmp_path):
+    path = h5(tmp_path, {"x": numbered(30, 4).T, "y": Y})
+    with pytest.raises(InputError, match=r"store axes reversed: set data\.reversed_axes"):
+        run(path)
+    assert_array_equal(run(path, {"reversed_axes": "samples_first"})["x"], numbered(30, 4))
+
+
+def test_errors_about_labels_name_the_label_array(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 8192)
+    path = npz(tmp_path, x=np.ones((60_000, 1)), target=np.arange(60_000))
+    with pytest.raises(InputError, match='of "target" there are over 50,000 different labels'):
+        run(path)
+
+
+def test_a_keras_model_is_not_taken_for_a_dataset(tmp_path):
+    with h5py.File(h5(tmp_path, {"model_weights/dense/kernel": X}), "a") as file:
+        file.attrs["model_config"] = "{}"
+    with zipfile.ZipFile(tmp_path / "model.keras", "w") as archive:
+        archive.writestr("config.json", "{}")
+        archive.write(tmp_path / "data.h5", "model.weights.h5")
+    for name in ("data.h5", "model.keras"):
+        with pytest.raises(InputError, match="is a Keras model, not a dataset"):
+            inspect_dataset(tmp_path / name)

@@ -227,3 +227,20 @@ def test_a_given_order_and_disjoint_subsets(tmp_path):
         skewed(tmp_path, order=[0, 1, 2])
     with pytest.raises(InputError, match="the data has 3 classes"):
         skewed(tmp_path, 3)
+
+
+def test_classes_without_a_calibration_sample_are_counted(tmp_path):
+    path = npz(tmp_path, x=numbered(2000, 2), y=np.arange(2000) % 1000)
+    for samples, is_warned in ((512, True), (1000, False)):
+        prepared = run(path, split={"train": 1}, calibration={"samples": samples, "formats": []})
+        prepared.calibrate()
+        assert prepared.warned("488 of the 1,000 classes have no calibration sample") == is_warned
+
+
+def test_a_class_name_that_nxp_cannot_take_is_given_in_both_spellings(tmp_path):
+    calibration = {"samples": 2, "formats": "nxp", "nxp": {"names": "labelled"}}
+    path = npz(tmp_path, x=numbered(2, 2), y=["class_1", "cat"])
+    prepared = run(path, split={"train": 1}, calibration=calibration)
+    prepared.calibrate()
+    assert prepared.warned('"class_1" is "class-1".') and not prepared.warned('"cat"')
+    assert (prepared.folder / "calibration/nxp/calibration/example_class-1_1_0000_i00.bin").exists()

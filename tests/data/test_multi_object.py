@@ -6,6 +6,7 @@ from PIL import Image
 
 from tests.data.steps import pixels, run
 from tinykiln.base.errors import InputError
+from tinykiln.cli.starter import suggest
 
 
 def scenes(folder, boxes, size=(35, 35), on=255, masked=True):
@@ -100,3 +101,18 @@ def test_pixel_labels_follow_the_preprocessing(tmp_path):
     ]
     cropped = read(path)["pixel_labels"][:, 4:14, 2:22]
     assert_array_equal(read(path, steps)["pixel_labels"], cropped.repeat(2, 1).repeat(2, 2))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_bicubic_gives_the_pixels_of_pillows_default_and_init_sets_it(tmp_path, dtype):
+    path, images = scenes(tmp_path, [[(100, 120, 100, 120)]], (240, 320))
+    with h5py.File(path, "a") as file:
+        del file["train/imgs"]
+        file["train/imgs"] = images.astype(dtype)
+    unset, bicubic = read(path, preset="clevr"), read(path, preset="clevr", resize="bicubic")
+    expected = Image.fromarray(images[0]).crop((64, 29, 256, 221)).resize((96, 96))
+    assert_array_equal(bicubic["x"][0].transpose(1, 2, 0), expected)
+    assert_array_equal(bicubic["pixel_labels"], unset["pixel_labels"])
+    assert unset.warned("data.multi_object.resize") and not bicubic.warnings
+    assert not read(path).warnings
+    assert suggest({"data.path": path}).pipeline().data.multi_object.resize == "bicubic"

@@ -38,6 +38,13 @@ def test_prepare_reruns_only_what_a_change_reaches(prefect_server, tmp_path):
     } < first.keys()  # fmt: skip
     report = json.loads((tmp_path / "out/report.json").read_text())
     assert report["split"]["counts"] == {"train": 144, "val": 18, "test": 18}
+    assert report["understood"] == {
+        "Samples": "180 of shape [2, 10], cut from 60 of shape [2, 30], from the array x",
+        "Labels": '4 classes (0, 1, 2, 3), from the array "y"',
+        "Groups": "none",
+        "Splits": "train 144, val 18, test 18: divided by class",
+        "Ignored": "nothing",
+    }
     assert report["transform"]["spectra"][0]["ranks"][-1] == 20
 
     renamed = path.rename(tmp_path / "renamed.npz")

@@ -53,3 +53,20 @@ def test_init_finds_the_order_that_a_build_asks_for(cli, tmp_path):
     report = cli("build", "tinykiln.yaml", *QUICK, "--set", "golden.samples=6").json["report"]
     assert report["scores"]["int8_value"] == 1
     assert not report["warnings"]
+
+
+def test_every_command_says_what_it_understood(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = (f"{rng.normal(n % 2):.3f},{rng.normal():.3f},fine,{'ab'[n % 2]}\n" for n in range(60))
+    (tmp_path / "t.csv").write_text("u,v,remark,label\n" + "".join(rows))
+    words = (
+        "--model",
+        dense(tmp_path, {"x": [2]}, 2, [[-1, 0], [1, 0]]),
+        "--set",
+        "data.path=t.csv",
+    )
+    for command in (("inspect", "t.csv"), ("golden", *words), ("build", *words, *QUICK[:-1])):
+        said = " ".join(cli(*command).out.split())
+        assert 'Labels 2 classes (a, b), from the column "label"' in said
+        assert 'Ignored the column "remark"' in said
+    assert "60 of shape [2], from the columns u, v" in (tmp_path / "bundle/report.html").read_text()

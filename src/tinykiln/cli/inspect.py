@@ -59,6 +59,7 @@ def _show_dataset(path: Path, pipeline: "Pipeline", as_json: bool) -> None:
     if as_json:
         terminal.show_json(facts.model_dump(mode="json"))
     else:
+        summaries.show_understood(facts.understood)
         terminal.show(describe_dataset(facts))
 
 

@@ -34,6 +34,7 @@ def show_folder(flow: str, folder: Path) -> None:
     summaries = {"prepare": _prepared, "build": _bundle, "golden": _golden, "sweep": _sweep}
     try:
         parts = summaries[flow](folder)
+        show_understood(dict(read_report(folder).get("understood", {})))
     except (KeyError, TypeError, ValueError):
         raise damaged_report(folder) from None
     for part in parts:
@@ -41,6 +42,12 @@ def show_folder(flow: str, folder: Path) -> None:
             terminal.show(f"{part}\n")
         else:
             show_rows(part)
+
+
+def show_understood(lines: Mapping[str, str]) -> None:
+    if lines:
+        terminal.show_table(None, lines.items())
+        terminal.show()
 
 
 def show_rows(rows: Rows) -> None:

@@ -1,9 +1,11 @@
 """Where the data is, how to read it, and how to divide and sample it."""
 
 import math
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
@@ -42,6 +44,18 @@ def _as_text(value: Any) -> Any:
 
 Name = Annotated[str, BeforeValidator(_as_text)]
 Names = Annotated[tuple[Name, ...], OneOrMore, Field(min_length=1)]
+
+
+def _check_pattern(pattern: str) -> str:
+    fields = re.findall(r"\{(label|group|split)\}", pattern)
+    if not fields or not pattern.count("{") == pattern.count("}") == len(set(fields)):
+        raise ValueError("use {label}, {group} or {split}, each at most once, and * for the rest")
+    if "}{" in pattern or pattern.count("*") + len(fields) > 6:
+        raise ValueError("put a character between two fields, and use at most six fields and *")
+    return pattern
+
+
+NamePattern = Annotated[str, Field(max_length=200), AfterValidator(_check_pattern)]
 
 
 class RawInputSpec(Section):
@@ -92,6 +106,9 @@ class MultiObjectSpec(Section):
     """[top, bottom, left, right], ends excluded. `true` is the preset's crop; `false` is none."""
     resolution: Annotated[Literal["preset", "native"] | PositiveInt, AnyCase] = "preset"
     """The side of the square result, such as 32 or 64. `native` keeps the crop's size."""
+    resize: Annotated[Literal["bilinear", "bicubic"], AnyCase] | None = None
+    """How images are resized; masks take the nearest pixel. EMORL's loader is `bicubic`. By
+    default `bilinear`, with a warning."""
     grayscale: bool = False
     """Give one channel."""
     black_background: bool = False
@@ -119,6 +136,14 @@ class ReaderSpec(Section):
     """The labels in the order of the model's outputs, or names for the labels 0, 1, 2..."""
     group: Name | None = None
     """The array or column that `split.by: group` keeps together. By default: group, subject..."""
+    names: NamePattern | None = None
+    """What a file's name, less its suffix, says: `{label}`, `{group}` and `{split}`, with `*` for
+    anything else, as in "{label}_{group}_*". Each / reaches one folder up."""
+    time: Name | Literal[False] | None = None
+    """The array or column that `split.by: time` orders by; `false` for the order of the rows. By
+    default: time, timestamp, date... or a column of dates."""
+    date_format: str | None = Field(default=None, pattern="%", max_length=100)
+    """How dates are spelled, such as "%d/%m/%Y", if day and month cannot be told apart."""
     extras: Names | None = None
     """Other arrays or numeric columns to carry into dataset.h5, one entry for each sample."""
     shape: SampleShape | None = None
@@ -131,6 +156,17 @@ class ReaderSpec(Section):
     """[height, width] that images are resized to as they are read. By default, the commonest."""
     image_mode: Annotated[Literal["gray", "rgb"], AnyCase] | None = None
     """By default `gray` if every image is, and otherwise `rgb`."""
+    image_depth: Annotated[Literal[8, "full"], AnyCase] | None = None
+    """For images of over 8 bits: `full` keeps the stored values, and 8 rounds them to 0 to 255. By
+    default they are scaled to 0 to 255 and keep their fractions."""
+    image_alpha: Annotated[Literal["drop", "white", "black", "keep"], AnyCase] | None = None
+    """Transparency is dropped, filled with a background, or kept as a last channel. By default it
+    is dropped, with a warning."""
+    reversed_axes: (
+        Annotated[Literal["samples_first", "samples_last", "as_stored"], AnyCase] | None
+    ) = None
+    """For HDF5 from MATLAB, Julia or Fortran: where the samples are as that program shows the
+    arrays. By default told from a MATLAB file's shapes. `as_stored` reverses nothing."""
     separator: str | None = Field(default=None, min_length=1, max_length=1)
     """A text table's column separator; " " stands for any run of spaces and tabs."""
     decimal: Literal[".", ","] | None = None

@@ -41,6 +41,13 @@ class Block:
     """The number of each row's file, where windows must not run from one into the next."""
     locate: Callable[[int], str] | None = None
     """Says where the block's nth sample lies, if "row <index>" would not."""
+    locate_label: Callable[[int], str] | None = None
+    locate_group: Callable[[int], str] | None = None
+    """For labels and groups that lie apart from their samples."""
+    time_problem: str | None = None
+    """Why the source's times cannot order its rows."""
+    suggested_names: str | None = None
+    """A value for data.names, where the file names show a pattern."""
     layout: SourceLayout | None = None
     """Set where the format fixes it."""
     class_names: Sequence[str] = ()
@@ -55,7 +62,9 @@ class Block:
     """The reader's settings that it worked out. A test file of the same format reuses them."""
 
     def take(self, places: Array) -> "Block":
-        locate = self.locate
+        def moved(locate: Callable[[int], str] | None) -> Callable[[int], str] | None:
+            return None if locate is None else lambda place: locate(int(places[place]))
+
         return replace(
             self,
             inputs=[x[places] for x in self.inputs],
@@ -66,7 +75,9 @@ class Block:
             recordings=None if self.recordings is None else self.recordings[places],
             extras={name: extra[places] for name, extra in self.extras.items()},
             split=self.split if isinstance(self.split, int) else self.split[places],
-            locate=None if locate is None else lambda place: locate(int(places[place])),
+            locate=moved(self.locate),
+            locate_label=moved(self.locate_label),
+            locate_group=moved(self.locate_group),
         )
 
 

@@ -84,6 +84,11 @@ class DatasetFacts(Facts):
     input_names: list[str] = []
     """Empty unless the inputs are named arrays."""
     unused_arrays: list[str] = []
+    time_problem: str | None = None
+    """Why the source's times cannot order its rows."""
+    suggested_names: str | None = None
+    understood: dict[str, str] = {}
+    """The samples, where labels, groups and splits came from, and what was ignored, in words."""
 
     @property
     def source_inputs(self) -> SourceInputs:
@@ -107,6 +112,8 @@ class SplitFacts(Facts):
     class_counts: dict[SplitName, list[int]]
     unused_rows: int
     duplicates: list[Duplicates]
+    understood: dict[str, str] = {}
+    """The dataset's, with the windows and the splits as they were made."""
 
 
 class Spectrum(BaseModel):
@@ -166,6 +173,7 @@ class DataReport(BaseModel):
     """The report.json of `prepare`."""
 
     format_version: int = 1
+    understood: dict[str, str] = {}
     dataset: DatasetFacts
     split: SplitFacts
     transform: TransformFacts

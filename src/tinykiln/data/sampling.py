@@ -72,6 +72,17 @@ def sample_by_class(
         )
     elif short:
         warn(f"These classes ran short of calibration samples, so others filled in: {short}.")
+    if classes is not None:
+        wanted = zip(facts.class_names, facts.class_counts, resolved, pools, strict=True)
+        if none := [
+            name for name, count, weight, pool in wanted if weight and len(pool) and not count
+        ]:
+            advice = "calibration.weights: balanced, and " * (weights != "balanced")
+            warn(
+                f"{len(none):,} of the {np.count_nonzero(resolved):,} classes have no calibration "
+                f"sample: {listing(none, 4)}. The ranges that they need may be clipped. Set "
+                f"{advice}calibration.samples to {np.count_nonzero(resolved)} or more."
+            )
     return places, facts
 
 

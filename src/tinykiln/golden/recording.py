@@ -54,7 +54,7 @@ def record_vectors(model: Model, spec: GoldenSpec, calibration: Path | None, see
     return Vectors(description, classes, np.zeros((count, 0), np.uint32), list(inputs), outputs)
 
 
-def describe(vectors: Vectors) -> str:
+def describe(vectors: Vectors, understood: dict[str, str]) -> str:
     """The golden flow's report.json."""
 
     def ports(names: list[str], batches: list[Array]) -> list[dict[str, object]]:
@@ -71,6 +71,7 @@ def describe(vectors: Vectors) -> str:
         "input_source": description.reasons[0],
         "inputs": ports(description.input_names, vectors.inputs),
         "outputs": ports(description.output_names, vectors.outputs),
+        "understood": understood,
     }
     return json.dumps(report, indent=2) + "\n"
 

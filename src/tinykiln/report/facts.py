@@ -125,6 +125,8 @@ class Report(BaseModel):
     overflow: Overflow | None
     oldest_tflm: OldestTflm | None = None
     targets: list[TargetReport]
+    understood: dict[str, str] = {}
+    """How the data was read, in a few lines."""
     class_names: list[str]
     splits: list[ClassCounts]
     calibration: ClassCounts | None

@@ -41,6 +41,8 @@ class SweepReport(BaseModel):
     metric: str | None
     cost: Cost
     rows: list[Row]
+    understood: dict[str, str] = {}
+    """How the first member that was built read the data."""
 
     @classmethod
     def of(cls, rows: Sequence[Row], cost: Cost | None) -> Self:

@@ -95,7 +95,8 @@ def _flattenings(facts: DatasetFacts, shaping: Steps, graph: Graph | None) -> di
 def _likely_scalings(facts: DatasetFacts) -> list[str]:
     """The most likely first."""
     values, names = facts.inputs[0], list(_SCALINGS)
-    if values.dtype == "uint8" and values.high > 1 and len(values.shape) > 1:
+    is_picture = facts.format == "images" and values.high <= 255
+    if (values.dtype == "uint8" or is_picture) and values.high > 1 and len(values.shape) > 1:
         return names
     return [*names[2:], *(names[:2] if values.low >= 0 and 127 < values.high <= 255 else [])]
 

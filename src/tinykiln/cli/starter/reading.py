@@ -8,7 +8,7 @@ from typing import Any
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import collecting_warnings, warn
 from tinykiln.cli.starter.suggestions import Suggestions
-from tinykiln.config.data import ModelInputs
+from tinykiln.config.data import ModelInputs, MultiObjectSpec
 from tinykiln.config.urls import local
 from tinykiln.data.axes import guess_layout
 from tinykiln.data.binding import match_names
@@ -23,10 +23,14 @@ _ARRAY_FORMATS = ("npz", "npy", "hdf5", "bin")
 
 def suggest_reading(found: Suggestions, graph: Graph | None) -> DatasetFacts:
     """Returns the dataset's facts as it is read with the suggestions."""
+    _fit_scenes(found, graph)
     if graph:
         _fit_images(found, graph)
         _name_inputs(found, graph)
     facts, warnings = _look(found)
+    if facts.suggested_names and "data.names" not in found.given:
+        found.add("data.names", facts.suggested_names, "Check this: the file names show a pattern.")
+        facts, warnings = _look(found)
     if graph and _find_label(found, facts, graph):
         facts, warnings = _look(found)
     if facts.targets:
@@ -92,6 +96,22 @@ def _fit_images(found: Suggestions, graph: Graph) -> None:
     ):
         found.add("data.image_size", form[1], "The images are read as the model takes them.")
         found.add("data.image_mode", "gray" if form[0] == 1 else "rgb", "")
+
+
+def _fit_scenes(found: Suggestions, graph: Graph | None) -> None:
+    """Resized by the reader, scenes get the pixels that EMORL's loader gives."""
+    data, form = found.pipeline().data, graph and image_form(graph)
+    assert data and data.path
+    if detect_format(local(data.path), data) != "multi_object":
+        return
+    options = data.multi_object or MultiObjectSpec()
+    if options.resize is None:
+        found.add("data.multi_object.resize", "bicubic", "As EMORL's loader resizes images.")
+    is_shaped = "resolution" in options.model_fields_set or {"preprocess", "transform"} & {
+        *found.given
+    }
+    if form and form[1][0] == form[1][1] and not is_shaped:
+        found.add("data.multi_object.resolution", form[1][0], "The model takes this size.")
 
 
 def model_inputs(graph: Graph) -> ModelInputs:

@@ -18,7 +18,7 @@ from tinykiln.config.base import Task
 from tinykiln.config.data import SPLITS, ReaderSpec, SourceLayout
 from tinykiln.data import axes
 from tinykiln.data.binding import match_names
-from tinykiln.data.blocks import MAX_BLOCK_ROWS, Block, rows_per_block
+from tinykiln.data.blocks import MAX_BLOCK_ROWS, TEST, Block, rows_per_block
 from tinykiln.data.dataset.canonical import has_classes, input_key
 from tinykiln.data.dataset.label_maps import LabelMaps, are_label_maps
 from tinykiln.data.dataset.labels import (
@@ -30,6 +30,7 @@ from tinykiln.data.dataset.labels import (
     one_label_each,
 )
 from tinykiln.data.facts import DatasetFacts, Values
+from tinykiln.data.notes import note
 from tinykiln.ir.tensor import Array
 
 
@@ -50,13 +51,16 @@ class Writer:
         self.label_maps: LabelMaps | None = None
         self.split_rows = np.zeros(len(SPLITS), np.int64)
         self.rows = self.recordings = 0
+        self.time_problem: str | None = None
 
     def add(self, blocks: Iterable[Block], source: str) -> None:
         rows_before, recordings_before = self.rows, self.recordings
         for block in blocks:
             if block.recordings is not None:
                 block.recordings = block.recordings + recordings_before
-                block.groups = block.recordings if block.groups is None else block.groups
+                if block.groups is None:
+                    note("Groups", "one for each file")
+                    block.groups = block.recordings
                 self.recordings = int(block.recordings.max()) + 1
             if not self.rows:
                 self.first = block
@@ -87,14 +91,20 @@ class Writer:
         split = np.broadcast_to(block.split, len(block.index)).astype(np.int8)
         self.split_rows += np.bincount(split, minlength=len(SPLITS))
         self._append("split", split, locate)
+        locate_label = block.locate_label or locate
+        if block.labels_are_names and block.labels is not None:
+            note("Labels", "the folders' names")
         if block.labels is not None and has_classes(self.task):
-            self._append("y", self._encode_labels(block.labels, locate), locate)
+            self._append("y", self._encode_labels(block.labels, locate_label), locate_label)
         elif block.labels is not None:
-            self._append_numbers("y", _numbers(block.labels, np.float32, locate), locate)
+            self._append_numbers(
+                "y", _numbers(block.labels, np.float32, locate_label), locate_label
+            )
         if block.groups is not None:
-            if block.groups.size != len(block.index):
-                raise InputError(f"{locate(0)} has several groups. Correct data.group.")
-            self._append("group", self.groups.encode(block.groups.ravel()), locate)
+            self._append(
+                "group", self._encode_groups(block.groups, block.locate_group or locate), locate
+            )
+        self.time_problem = self.time_problem or block.time_problem
         for key, column in (("time", block.times), ("recording", block.recordings)):
             if column is not None:
                 self._append(key, column, locate)
@@ -135,6 +145,19 @@ class Writer:
                 f"By {locate(0)} there are over {MAX_CLASSES:,} different labels, which is the "
                 "limit. If they are not classes, set `task: regression` or correct data.label."
             )
+        return codes
+
+    def _encode_groups(self, groups: Array, locate: Callable[[int], str]) -> Array:
+        if groups.size != len(groups):
+            raise InputError(f"{locate(0)} has several groups. Correct data.group.")
+        codes = self.groups.encode(groups.ravel())
+        for text in ("", "nan", "NaN", "NaT"):
+            if text in self.groups.codes:
+                raise InputError(
+                    f"{locate(int(np.argmax(codes == self.groups.codes[text])))} has no group, and "
+                    "such rows would count as one subject. Give it one or remove it, or name "
+                    "another as data.group."
+                )
         return codes
 
     def _restore_one_hot_rows(self, shape: tuple[int, ...], locate: Callable[[int], str]) -> None:
@@ -192,7 +215,12 @@ class Writer:
 
     def finish(self, data_format: str, separate_test: bool = False) -> DatasetFacts:
         for key in [key for key, length in self.lengths.items() if length != self.rows]:
-            if key not in ("time", "recording"):
+            if key == "time" and self.lengths[key] < self.rows - self.split_rows[TEST]:
+                self.time_problem = (
+                    self.time_problem
+                    or "Only a part of the data has times. Set data.time: false to go by row."
+                )
+            elif key not in ("time", "recording"):
                 warn(f"Only a part of the data has `{key}`, so it is left out.")
             del self.lengths[key]
             if self.file is not None:
@@ -227,6 +255,8 @@ class Writer:
             settings=self.first.settled,
             input_names=list(self.first.input_names),
             unused_arrays=list(self.first.unused_arrays),
+            time_problem=self.time_problem,
+            suggested_names=self.first.suggested_names,
         )
 
     def _renumber(self, key: str, ids: list[int]) -> None:

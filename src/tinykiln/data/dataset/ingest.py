@@ -14,8 +14,10 @@ from tinykiln.data.blocks import TEST, Block
 from tinykiln.data.dataset.appending import Writer
 from tinykiln.data.dataset.canonical import SOURCE_FILE
 from tinykiln.data.facts import DatasetFacts
+from tinykiln.data.notes import collecting_notes, note
 from tinykiln.data.readers import detect_format, read_blocks
 from tinykiln.data.readers.random import read_random
+from tinykiln.data.understood import of_dataset
 from tinykiln.ir.tensor import Array
 
 
@@ -24,17 +26,22 @@ def ingest(
 ) -> DatasetFacts:
     """Write the canonical dataset and its facts into `folder`. With none, only look."""
     data_format = detect_format(path, spec)
-    with hdf5.create_file(folder / SOURCE_FILE, "source") if folder else nullcontext() as file:
+    with (
+        hdf5.create_file(folder / SOURCE_FILE, "source") if folder else nullcontext() as file,
+        collecting_notes() as notes,
+    ):
         writer = Writer(file, spec, task)
         blocks = read_blocks(path, data_format, spec, task)
         writer.add(_without_test(blocks) if test_path else blocks, str(path))
         if test_path:
+            note("Splits", "data.test_path (test)")
             if (test_format := detect_format(test_path, spec)) == data_format:
                 spec = spec.model_copy(update=writer.first.settled)
             has_own = _has_test_rows(read_blocks(test_path, test_format, spec, task))
             blocks = read_blocks(test_path, test_format, spec, task)
             writer.add(_as_test(blocks, has_own), str(test_path))
         facts = writer.finish(data_format, separate_test=test_path is not None)
+    facts.understood = of_dataset(facts, notes)
     if folder:
         facts.save(folder)
     return facts
@@ -45,6 +52,7 @@ def ingest_random(spec: RandomDataSpec, seed: int, folder: Path) -> DatasetFacts
         writer = Writer(file, ReaderSpec(), "classification", keeps_dtype=True)
         writer.add(read_random(spec, seed), "data.random")
         facts = writer.finish("random")
+    facts.understood = of_dataset(facts, {})
     facts.save(folder)
     return facts
 

@@ -18,6 +18,7 @@ SMALL_LABEL = 1000
 
 _FRACTION = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?")
 _INVISIBLE = re.compile("[\0\u200b\u200e\u200f\ufeff]")
+_PLACEHOLDER = re.compile(r"\W+|#?n/?a|null|none|unknown", re.IGNORECASE)
 _WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]0*)?")
 
 
@@ -169,6 +170,11 @@ def _place_in(given: Sequence[str], texts: list[str], numbers: list[int] | None)
 
 def number_groups(groups: Vocabulary) -> list[int]:
     """Each code's group: its own whole number, or its rank. Ann and ann are one subject."""
+    if blank := [text for text in groups.codes if _PLACEHOLDER.fullmatch(text)]:
+        warn(
+            f'The group "{blank[0]}" counts as one subject. If it stands for unknown ones, '
+            "correct those rows."
+        )
     folded = [_folded(text) for text in groups.codes]
     ranks = {text: rank for rank, text in enumerate(sorted(set(folded)))}
     return groups.numbers() or [ranks[text] for text in folded]

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -16,6 +17,7 @@ from tinykiln.base.filenames import DATASET_FILE
 from tinykiln.base.text import decoded
 from tinykiln.config.base import Task
 from tinykiln.config.data import DataFormat, ReaderSpec
+from tinykiln.data import naming
 from tinykiln.data.blocks import Block
 from tinykiln.data.readers import (
     archives,
@@ -25,8 +27,11 @@ from tinykiln.data.readers import (
     multi_object,
     numpy_files,
     raw,
+    table_files,
     tabular,
 )
+from tinykiln.data.readers.arrays import are_whole_sets
+from tinykiln.data.readers.file_names import stem
 from tinykiln.data.readers.lines import pieces
 
 SUPPORTED = (
@@ -53,10 +58,14 @@ def detect_format(path: Path, spec: ReaderSpec) -> DataFormat:
     """A file is told by its content alone, since its name is no part of a cache key."""
     if not path.is_file() and not path.is_dir():
         raise InputError(f"There is no file or folder {path}. Check the path.")
+    if spec.names and path.is_file():
+        raise InputError(
+            f"data.names is for the files in a folder, and {path} is one file. Remove the key."
+        )
     if spec.format:
         return spec.format
     try:
-        return _folder_format(path) if path.is_dir() else _file_format(path, spec)
+        return _folder_format(path, spec) if path.is_dir() else _file_format(path, spec)
     except (PermissionError, *_DAMAGE) as error:
         raise _unreadable(path, error) from error
 
@@ -69,6 +78,8 @@ def _file_format(path: Path, spec: ReaderSpec) -> DataFormat:
             names = archive.namelist()
         if any(name.endswith("/data.pkl") for name in names):
             return "nxp"
+        if "config.json" in names and any(".weights." in name for name in names):
+            raise _keras(path)
         if any(name.endswith(".npy") for name in names):
             return "npz"
         raise InputError(
@@ -76,11 +87,16 @@ def _file_format(path: Path, spec: ReaderSpec) -> DataFormat:
             "save it as CSV."
         )
     if h5py.is_hdf5(path):
+        with suppress(OSError):  # The reader says what is wrong with it.
+            if hdf5_files.is_keras_model(path):
+                raise _keras(path)
         are_scenes = not (spec.inputs or spec.label) and multi_object.has_masks(path)
         return "multi_object" if spec.multi_object or are_scenes else "hdf5"
     for signature, data_format in _SIGNATURES.items():
         if head.startswith(signature):
             return data_format
+    if head.startswith(b"MATLAB 5"):
+        raise InputError(f"{path} is in MATLAB's older format. Save it again with -v7.3.")
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
     text = str(decoded(head) or "").rstrip("\0\x1a")
@@ -100,23 +116,51 @@ def _file_format(path: Path, spec: ReaderSpec) -> DataFormat:
     return "table"
 
 
-def _folder_format(folder: Path) -> DataFormat:
+def _keras(path: Path) -> InputError:
+    return InputError(
+        f"{path} is a Keras model, not a dataset. Convert it with tf.lite.TFLiteConverter, and "
+        "give the .tflite file as the model."
+    )
+
+
+def _folder_format(folder: Path, spec: ReaderSpec) -> DataFormat:
     if (folder / DATASET_FILE).is_file():
         return "hdf5"
+    if (folder / "saved_model.pb").is_file():
+        raise _keras(folder)
+    names = [name for name in folders.walk(folder) if not folders.is_about_data(name)]
     kinds: Counter[DataFormat] = Counter()
-    for name in folders.walk(folder):
-        suffix, is_nested = folders.suffix(name), "/" in name
-        if suffix in images.SUFFIXES:
-            kinds["images"] += 1
-        elif suffix == ".bin":
-            kinds["bin"] += 1
-        elif suffix == ".npy" and name.count("/") == int(is_nested and folders.in_split(name)):
-            kinds["npy"] += 1
-        elif suffix in tabular.SUFFIXES and not folders.is_about_data(name):
-            kinds["time_series" if is_nested else "table"] += 1
+    described = set()
+    for name in names:
+        if folders.suffix(name) in (*images.SUFFIXES, ".bin"):
+            kinds["bin" if folders.suffix(name) == ".bin" else "images"] += 1
+            described.add(stem(name).rpartition("/")[2])
+    tables = [name for name in names if folders.suffix(name) in table_files.SUFFIXES]
+    # Text that is named like a picture is its annotation.
+    tables = [
+        name
+        for name in tables
+        if stem(name).rpartition("/")[2] not in described or folders.suffix(name) != ".txt"
+    ]
+    are_sets = _are_sets([stem(name) for name in tables])
+    for name in tables:
+        is_npy, parents = folders.suffix(name) == ".npy", name.lower().split("/")[:-1]
+        is_top = not parents or (is_npy and "/".join(parents) in naming.SPLIT_WORDS)
+        if "{label}" in (spec.names or "") or not (are_sets or is_top):
+            kinds["time_series"] += 1
+        else:
+            kinds["npy" if is_npy else "table"] += 1
     if not kinds:
         raise InputError(f"The folder {folder} holds no data files. {SUPPORTED}")
     return kinds.most_common(1)[0][0]
+
+
+def _are_sets(stems: list[str]) -> bool:
+    """Whether the files hold many samples each, as train.csv and y_test.npy do."""
+    splits = {naming.split_of(each.rpartition("/")[2]) for each in stems}
+    are_together = len({each.rpartition("/")[0] for each in stems}) == 1
+    are_splits = None not in splits and len(splits) > 1 and len(stems) <= 2 * len(splits)
+    return (are_together and are_splits) or are_whole_sets(stems)
 
 
 def read_blocks(
@@ -131,13 +175,13 @@ def read_blocks(
             case "multi_object":
                 yield from multi_object.read_multi_object(path, spec)
             case "images":
-                yield from images.read_images(path, spec)
+                yield from images.read_images(path, spec, task)
             case "table":
                 yield from tabular.read_tables(path, spec, task)
             case "time_series":
                 yield from tabular.read_time_series(path, spec, task)
             case "bin":
-                yield from raw.read_raw(path, spec)
+                yield from raw.read_raw(path, spec, task)
             case "nxp":
                 yield from archives.read_nxp(path, spec)
     except _DAMAGE as error:

@@ -11,10 +11,12 @@ import numpy as np
 from tinykiln.base.errors import InputError, listing
 from tinykiln.base.hdf5 import as_text
 from tinykiln.base.notices import warn
-from tinykiln.config.data import ReaderSpec, SourceLayout
+from tinykiln.config.data import SPLITS, ReaderSpec, SourceLayout
 from tinykiln.data import naming
 from tinykiln.data.blocks import TRAIN, Block, check_size, rows_per_block, spans
 from tinykiln.data.dataset.labels import MAX_CLASSES
+from tinykiln.data.notes import Topic, note
+from tinykiln.data.readers.dates import Clock
 from tinykiln.ir.tensor import Array, Shape
 
 _INPUT = re.compile(r"(x|input|image|img|feature|sample|signal|window|data)s?(?:_?([0-9]+))?")
@@ -29,6 +31,8 @@ class Stored:
     dtype: np.dtype[Any]
     open: Callable[[], Callable[[slice], Array]]
     """Checks the array, and gives a function that reads consecutive rows from the first on."""
+    fill: Any = None
+    """What rows hold that were never written, if the format has such a value."""
 
 
 def read_arrays(
@@ -48,17 +52,33 @@ def read_arrays(
     parts = by_split(arrays, spec.inputs or ())
     if not parts:
         raise InputError(f"{source} holds no arrays of samples. Check that it is the right file.")
+    if others := [key for key in arrays if not any(key in part for part in parts.values())]:
+        note("Ignored", f"the arrays {listing(others)}")
     for split, part in parts.items():
         roles = _Roles(part, spec, source)
         stated = [(input_names or {}).get(_parse(key)[1]) or _name(key) for key in roles.inputs]
         unused = [_name(key) for key in roles.unused()]
+        roles.note(split if len(parts) > 1 else None)
+        clock = Clock(spec.date_format)
+        for _, read in read_together(part, [roles.time], source) if roles.time else ():
+            clock.observe(read[roles.time or ""].ravel())
+            if not clock.is_in_doubt:
+                break
         for span, read in read_together(part, roles.keys, source):
+            times = None
+            if roles.time:
+                times = clock.seconds(
+                    read[roles.time].ravel(), _locator("The data", roles.time, span.start)
+                )
             yield Block(
                 [read[key] for key in roles.inputs],
                 np.arange(span.start, span.stop),
                 labels=read.get(roles.label or ""),
                 groups=read.get(roles.group or ""),
-                times=read[roles.time].astype(np.float64) if roles.time else None,
+                times=times,
+                time_problem=clock.problem,
+                locate_label=_locator(source, roles.label or "", span.start),
+                locate_group=_locator(source, roles.group or "", span.start),
                 extras={name: read[key] for name, key in roles.extras.items()},
                 split=split,
                 locate=_locator(source, roles.inputs[0], span.start),
@@ -69,7 +89,7 @@ def read_arrays(
             )
 
 
-def _locator(source: Path, key: str, start: int) -> Callable[[int], str]:
+def _locator(source: object, key: str, start: int) -> Callable[[int], str]:
     return lambda place: f'{source}, row {start + place} of "{key}"'
 
 
@@ -82,14 +102,41 @@ def read_together(
     row_bytes = 0
     for key, stored in chosen.items():
         if stored.shape[0] != rows:
+            may_be_reversed = (
+                stored.fill is not None and stored.shape[-1] == arrays[keys[0]].shape[-1]
+            )
             raise InputError(
                 f'In {source}, "{keys[0]}" has {rows:,} rows and "{key}" has {stored.shape[0]:,}. '
                 "The first axis of each must count the samples."
+                + " MATLAB, Julia and Fortran store axes reversed: set data.reversed_axes."
+                * may_be_reversed
             )
         row_bytes += check_size(f'"{key}" in {source}', stored.shape, stored.dtype.itemsize)
     readers = {key: stored.open() for key, stored in chosen.items()}
+    written = blank = 0
     for span in spans("Reading the data", rows, rows_per_block(row_bytes)):
-        yield span, {key: read(span) for key, read in readers.items()}
+        found = {key: read(span) for key, read in readers.items()}
+        is_blank = _are_blank(found[keys[0]], arrays[keys[0]].fill)
+        blank += int(is_blank.sum())
+        written = written if is_blank.all() else span.stop - int(is_blank[::-1].argmin())
+        yield span, found
+    # Where such rows are common throughout, the last of them tell nothing.
+    if (unwritten := rows - written) and (
+        (blank - unwritten) / max(written, 1)
+    ) ** unwritten < 0.01:
+        warn(
+            f'Rows {written:,} to {rows - 1:,} of "{keys[0]}" hold nothing but the fill value '
+            f"{arrays[keys[0]].fill}, as rows do that were never written. They are used as "
+            "samples: if they are none, write the file again without them."
+        )
+
+
+def _are_blank(rows: Array, fill: Any) -> Array:
+    if fill is None or rows.dtype.kind not in "biuf" or not rows.size:
+        return np.zeros(len(rows), bool)
+    is_blank: Array = rows[(slice(None), *(size // 2 for size in rows.shape[1:]))] == fill
+    is_blank[is_blank] = (rows[is_blank] == fill).all(axis=tuple(range(1, rows.ndim)))
+    return is_blank
 
 
 def _class_names_key(arrays: Mapping[str, Stored], spec: ReaderSpec) -> str | None:
@@ -137,6 +184,13 @@ def by_split(arrays: Mapping[str, Stored], inputs: Sequence[str]) -> dict[int, d
     return {TRAIN: parts.popitem()[1]} if len(parts) == 1 else dict(sorted(parts.items()))
 
 
+def are_whole_sets(keys: Sequence[str]) -> bool:
+    """Whether files are named like x_train and y_train, rather than each being a sample."""
+    roles = {_parse(key)[1] for key in keys}
+    has_inputs = any(_INPUT.fullmatch(role) and role.isalpha() for role in roles)
+    return has_inputs and "z" not in roles and not roles.isdisjoint(("y", *naming.LABELS[:6]))
+
+
 def find_role(roles: Sequence[str], keys: Sequence[str]) -> list[str]:
     """The keys that play one of `roles`, the most usual first."""
     found = [key for key in keys if _parse(key)[1] in roles]
@@ -153,13 +207,19 @@ class _Roles:
         self.group = self._named(spec.group, "data.group") if spec.group else None
         self.extras = {name: self._named(name, "data.extras") for name in spec.extras or ()}
         self.time: str | None = None
+        if spec.time:
+            self.time = self._named(spec.time, "data.time")
         if spec.label is None:
             self.label = self._usual(("y", *naming.LABELS))
         self.group = self.group or self._usual(naming.GROUPS)
         self.inputs = self.inputs or self._usual_inputs(spec.label is None)
-        time = self._usual(naming.TIMES)
-        if time and arrays[time].shape == arrays[self.inputs[0]].shape[:1]:
-            self.time = time if arrays[time].dtype.kind in "iufM" else None
+        time = self.time or (self._usual(naming.TIMES) if spec.time is None else None)
+        is_one_each = time and arrays[time].shape in ((self._rows,), (self._rows, 1))
+        if spec.time and not is_one_each:
+            raise InputError(
+                f'"{time}" in {source} is not one time for each sample. Correct data.time.'
+            )
+        self.time = time if time and is_one_each and arrays[time].dtype.kind in "iufMmUSO" else None
         if self.group and not spec.group and arrays[self.group].shape[0] != self._rows:
             self.group = None
         if self.label is None and spec.label is None:
@@ -168,6 +228,20 @@ class _Roles:
                 warn(
                     f"No labels were found. If one of {listing(others)} holds them, set data.label."
                 )
+
+    def note(self, split: int | None) -> None:
+        roles: dict[Topic, str | None] = {
+            "Labels": self.label,
+            "Groups": self.group,
+            "Time": self.time,
+        }
+        for topic, key in roles.items():
+            if key:
+                note(topic, f'the array "{key}"')
+        if split is not None:
+            note("Splits", f'the array "{self.inputs[0]}" ({SPLITS[split]})')
+        if self.unused():
+            note("Ignored", f"the arrays {listing(self.unused())}")
 
     @property
     def keys(self) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -14,9 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from tinykiln.base.errors import InputError
+from tinykiln.base.notices import warn
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data.blocks import MAX_BLOCK_ROWS
-from tinykiln.data.readers.header import Layout, Line, is_comment
+from tinykiln.data.notes import note
+from tinykiln.data.readers.header import Layout, Line, looks_like_comment
 from tinykiln.data.readers.lines import open_text
 from tinykiln.data.readers.numbers import NumberReader, is_number
 from tinykiln.data.readers.table import Rows, Table
@@ -28,6 +30,11 @@ HEAD_CHARACTERS = 1 << 18
 CELLS_PER_BLOCK = 1 << 19
 MAX_COLUMNS = 1 << 18
 
+# A time of day before an arrow or in brackets, as serial monitors and terminals add to each line.
+_PREFIX = re.compile(
+    r"(?:[\d./-]+[ T])?\d\d?:\d\d:[\d.:]+ ?-?> ?|\[[\d./ T-]*\d:\d\d[\d.: ]*\]:? ?"
+)
+
 Record = tuple[int, str]
 """A row's first line in the file, from 1, and its text."""
 
@@ -36,6 +43,7 @@ Record = tuple[int, str]
 def open_delimited(path: Path, spec: ReaderSpec) -> Iterator[Table]:
     with open_text(path, spec.encoding) as lines:
         head: list[str] = []
+        lines = map(_without_prefix, lines)
         for line in lines:
             head.append(line)
             enough = len(head) >= HEAD_LINES or sum(map(len, head)) > HEAD_CHARACTERS
@@ -46,6 +54,9 @@ def open_delimited(path: Path, spec: ReaderSpec) -> Iterator[Table]:
             separator, head[0] = separator or hint[1], "\n"
         choices = [_Dialect(each, path) for each in SEPARATORS.replace(spec.decimal or ".", "")]
         dialect = _Dialect(separator, path) if separator else max(choices, key=partial(_fit, head))
+        if (ends := _line_end(head)) not in ("", dialect.separator):
+            note("Ignored", f'the "{ends}" that ends the lines')
+            dialect = replace(dialect, ends=ends)
         records = dialect.records(chain(head, lines))
         opening = list(islice(records, len(head)))
         first = list(dialect.rows(opening))
@@ -67,14 +78,30 @@ def open_delimited(path: Path, spec: ReaderSpec) -> Iterator[Table]:
             [layout.is_numeric[column] for column in layout.columns],
             layout.header is not None,
             blocks,
+            lambda n: [c.strip() for row in layout.examples for c in row[layout.columns[n] :][:1]],
         )
+
+
+def _without_prefix(line: str) -> str:
+    if ":" in line and (prefix := _PREFIX.match(line)):
+        note("Ignored", "the time that a serial monitor put before each line")
+        return line[prefix.end() :]
+    return line
+
+
+def _line_end(head: list[str]) -> str:
+    """A separator that closes most lines, though another may divide them."""
+    last = Counter(line.rstrip()[-1:] for line in head if line.strip())
+    return next((each for each in ";,|" if 2 * last[each] > last.total()), "")
 
 
 def _refuse_lone_decimal_commas(rows: list[Line], layout: Layout, path: Path) -> None:
     """One name above lines such as 1,5 is a title over two columns, or a header over one."""
     above = [cells for line, cells in rows if line == layout.first_line - 1 and len(cells) == 1]
     body = (",".join(cells) for line, cells in rows if line >= layout.first_line)
-    is_doubtful = layout.header is None and layout.width == 2 and above and not is_comment(*above)
+    is_doubtful = (
+        layout.header is None and layout.width == 2 and above and not looks_like_comment(*above)
+    )
     if is_doubtful and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", text) for text in body):
         raise InputError(
             f"{path}, line {layout.first_line}, can be two whole numbers or one with a decimal "
@@ -86,10 +113,11 @@ def _refuse_lone_decimal_commas(rows: list[Line], layout: Layout, path: Path) ->
 class _Dialect:
     separator: str
     path: Path
+    ends: str = ""
 
     def records(self, lines: Iterable[str]) -> Iterator[Record]:
         """The rows that are not blank, without empty cells at their ends."""
-        numbered, blank = enumerate(lines, start=1), f"{self.separator} \t\n"
+        numbered, blank = enumerate(lines, start=1), f"{self.separator}{self.ends} \t\n"
         quoted = re.compile(rf'(?:^|{re.escape(self.separator)}) *"(?:[^"]|"")*+("?)')
         for number, line in numbered:
             while '"' in line and "" in quoted.findall(line):
@@ -100,7 +128,7 @@ class _Dialect:
                 if is_row or not more:
                     raise self.unreadable(number, "a quoted value runs on over the rows below")
                 line += more
-            if line := " ".join(line.split()) if self.separator == " " else line.rstrip(blank):
+            if line := (" ".join(line.split()) if self.separator == " " else line).rstrip(blank):
                 yield number, line
 
     def rows(self, records: Iterable[Record]) -> Iterator[Line]:
@@ -151,12 +179,14 @@ def _data(records: Iterable[Record], dialect: _Dialect, layout: Layout) -> Itera
     header = None
     for line, text in records:
         if line < layout.first_line:
-            if dialect.cells(text) == layout.header and not is_number(layout.header[-1]):
+            if dialect.cells(text) != layout.header:
+                note("Ignored", "titles and other lines above the rows")
+            elif not is_number(layout.header[-1]):
                 header = text
             continue
         if unused or text[0] in '#`" ' or text.count(dialect.separator) >= layout.width:
             cells = dialect.cells(text, line)
-            if not cells or is_comment(cells):
+            if not cells or _is_comment(cells, layout):
                 continue
             if cells[layout.width :] or any("".join(cells[n : n + 1]).strip() for n in unused):
                 raise InputError(
@@ -166,6 +196,18 @@ def _data(records: Iterable[Record], dialect: _Dialect, layout: Layout) -> Itera
                 )
         if text != header:
             yield line, text
+
+
+def _is_comment(cells: list[str], layout: Layout) -> bool:
+    is_comment = layout.is_comment(cells)
+    if is_comment:
+        note("Ignored", "comment lines")
+    if cells[0].startswith("# ") and cells[0][2:].strip() and layout.has_form_of_row(cells):
+        outcome = "left out as comments" if is_comment else "read as data"
+        warn(
+            f'Whole rows that begin with "# " are {outcome}. If that is wrong, correct those lines.'
+        )
+    return is_comment
 
 
 def _rows(

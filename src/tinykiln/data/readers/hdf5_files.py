@@ -17,6 +17,7 @@ from tinykiln.config.data import ReaderSpec, SourceLayout
 from tinykiln.data.blocks import MAX_SAMPLE_BYTES, Block, check_unpacked_size
 from tinykiln.data.dataset.canonical import input_key
 from tinykiln.data.readers.arrays import Stored, read_arrays
+from tinykiln.data.readers.matlab import as_in_matlab
 from tinykiln.ir.tensor import Array
 
 MAX_ENTRIES = 10_000
@@ -44,7 +45,20 @@ def read_hdf5(path: Path, spec: ReaderSpec) -> Iterator[Block]:
             inputs = {input_key(n): x for n, x in enumerate(hdf5.read_texts(file, "input_names"))}
         if (stated := hdf5.as_text(file.attrs.get("layout"))) in get_args(SourceLayout):
             layout = cast(SourceLayout, stated)
-        yield from read_arrays(stored_arrays(file, path), path, spec, layout, class_names, inputs)
+        arrays = as_in_matlab(
+            stored_arrays(file, path),
+            file,
+            path,
+            spec,
+            lambda key, axis: _open_rows(file[key], f'"{key}" in {path}', axis),
+        )
+        yield from read_arrays(arrays, path, spec, layout, class_names, inputs)
+
+
+def is_keras_model(path: Path) -> bool:
+    with open_source(path) as file:
+        marks = {"model_config", "keras_version", "layer_names"}
+        return bool(marks & set(file.attrs)) or {"layers", "vars"} <= set(file)
 
 
 def stored_arrays(file: h5py.File, path: Path) -> dict[str, Stored]:
@@ -53,7 +67,8 @@ def stored_arrays(file: h5py.File, path: Path) -> dict[str, Stored]:
         if dataset is None:
             raise InputError(f'"{key}" in {path} links to data that is gone. Restore that file.')
         opener = partial(_open_rows, dataset, f'"{key}" in {path}')
-        arrays[key] = Stored(dataset.shape or (), dataset.dtype, opener)
+        fill = dataset.fillvalue if dataset.dtype.kind in "biuf" else None
+        arrays[key] = Stored(dataset.shape or (), dataset.dtype, opener, fill)
     return arrays
 
 
@@ -105,14 +120,15 @@ def _resolve(dataset: h5py.Dataset, name: str) -> Path:
     return next((place.resolve() for place in places if place.is_file()), places[0])
 
 
-def _open_rows(dataset: h5py.Dataset, what: str) -> Callable[[slice], Array]:
+def _open_rows(dataset: h5py.Dataset, what: str, axis: int = 0) -> Callable[[slice], Array]:
+    """The rows run along `axis`, which they are given with in front."""
     if dataset.size:
         _check_stored(dataset, what, MAX_DEPTH)
-    row_bytes = max(dataset.nbytes // max(len(dataset), 1), 1)
+    row_bytes = max(dataset.nbytes // max(dataset.shape[axis], 1), 1)
     # A compressed chunk is unpacked whole at every touch, so whole bands of chunks are read.
     is_filtered = dataset.chunks and dataset.id.get_create_plist().get_nfilters()
-    band = min(dataset.chunks[0], max(MAX_SAMPLE_BYTES // row_bytes, 1)) if is_filtered else 1
-    held = np.empty((0, *dataset.shape[1:]), dataset.dtype)
+    band = min(dataset.chunks[axis], max(MAX_SAMPLE_BYTES // row_bytes, 1)) if is_filtered else 1
+    held = np.empty((0, *dataset.shape[:axis], *dataset.shape[axis + 1 :]), dataset.dtype)
 
     def read(span: slice) -> Array:
         nonlocal held
@@ -122,7 +138,8 @@ def _open_rows(dataset: h5py.Dataset, what: str) -> Callable[[slice], Array]:
             return head.copy()
         head, held = head.copy(), head[:0].copy()
         try:
-            more = dataset[span.start + len(head) : -(-span.stop // band) * band]
+            rows = slice(span.start + len(head), -(-span.stop // band) * band)
+            more = np.moveaxis(dataset[(*[slice(None)] * axis, rows)], axis, 0)
         except OSError as error:
             if error.errno:
                 raise

@@ -27,7 +27,9 @@ class Layout:
             "y",
             "",
         }
-        late = [cells for _, cells in rows[len(rows) // 2 :] if not is_comment(cells)][-30:]
+        late = [cells for _, cells in rows[len(rows) // 2 :]]
+        late = ([cells for cells in late if not looks_like_comment(cells)] or late)[-30:]
+        self.header: list[str] | None = None
         self.width = max(Counter(map(len, late)).most_common(1), default=(1, 0))[0]
         self.is_numeric = _numeric_columns(late, self.width)
         if spec.header_line is None:
@@ -40,7 +42,9 @@ class Layout:
                     f"{path}, line {spec.header_line}, is empty. Correct data.header_line."
                 )
         self.width = max(self.width, len(self.header or ()))
-        body = [cells for line, cells in rows if line >= self.first_line and not is_comment(cells)]
+        body = [
+            cells for line, cells in rows if line >= self.first_line and not self.is_comment(cells)
+        ]
         if not body:
             raise InputError(f"{path} has no rows of data. Remove it, or save the data again.")
         header = [" ".join(cell.split()) for cell in self.header or ()]
@@ -62,8 +66,25 @@ class Layout:
         if self.header is None:
             for number, column in enumerate(self.columns, start=1):
                 self.names[column] = str(number)
+        self.examples = body[:30]
+
+    def is_comment(self, cells: list[str]) -> bool:
+        """A row that fits the table is data, unless the # stands before a feature's number."""
+        if not looks_like_comment(cells):
+            return False
+        if not self.has_form_of_row(cells):
+            return True
+        is_label = self._names_a_label((self.header or [])[:1])
+        return is_number(cells[0][1:]) and self.is_numeric[0] and not is_label
+
+    def has_form_of_row(self, cells: list[str]) -> bool:
+        numeric = [cell for cell, kind in zip(cells[1:], self.is_numeric[1:], strict=False) if kind]
+        return len(cells) == self.width and 2 * sum(map(is_number, numeric)) > len(numeric)
 
     def _find_header(self, rows: list[Line]) -> tuple[list[str] | None, int]:
+        full = [row for row in rows if len(row[1]) == self.width]
+        if len(full) > 1 and not any(self.is_numeric):
+            return self._header_of_text(full)
         above: list[Line] = []
         for line, cells in rows:
             if self._is_data(cells, is_first=not any(len(c) >= self.width for _, c in above)):
@@ -83,12 +104,19 @@ class Layout:
             return None, line
         return best[1], line if has_units else best[0] + 1
 
+    def _header_of_text(self, rows: list[Line]) -> tuple[list[str] | None, int]:
+        """With no numbers to go by, names are what has no digit and does not occur again."""
+        (line, first), *rest = [row for row in rows if all(map(str.strip, row[1]))] or rows
+        is_repeated = any(a == b for _, row in rest for a, b in zip(first, row, strict=True))
+        is_header = self._names_a_label(first) or not (is_repeated or re.search(r"\d", str(first)))
+        return (first, line + 1) if is_header else (None, line)
+
     def _names_a_label(self, cells: list[str]) -> bool:
         return any(naming.plain(cell) in self.known for cell in cells if not is_number(cell))
 
     def _is_data(self, cells: list[str], *, is_first: bool) -> bool:
         """A damaged row still counts, so that it is reported rather than taken for a title."""
-        if is_comment(cells):
+        if self.is_comment(cells):
             return False
         if is_first:
             counted = [cell.strip() for cell in cells if cell.strip()]
@@ -100,7 +128,7 @@ class Layout:
         return numbers > 0 and (numbers == len(cells) or 2 * numbers >= sum(self.is_numeric))
 
 
-def is_comment(cells: list[str]) -> bool:
+def looks_like_comment(cells: list[str]) -> bool:
     is_alone = len(cells) == 1 and cells[0].startswith(("#", "```"))
     return is_alone or bool(re.match(r"#(\s|$)", cells[0]))
 

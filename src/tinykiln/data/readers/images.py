@@ -1,20 +1,24 @@
 """Folders of images, one folder for each class."""
 
+import re
 import struct
 import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import track, warn
+from tinykiln.config.base import Task
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data.blocks import Block, check_size, check_unpacked_size
-from tinykiln.data.readers.folders import list_entries
+from tinykiln.data.notes import note
+from tinykiln.data.readers.entries import count_classes, list_entries, names_to_suggest
 from tinykiln.data.readers.samples import Sample, stack_samples
 from tinykiln.ir.tensor import Array
 
@@ -28,20 +32,28 @@ _QUARTER_TURNS = (5, 6, 7, 8)
 MAX_PIXELS = 120_000_000
 
 
-def read_images(folder: Path, spec: ReaderSpec) -> Iterator[Block]:
-    """Pixels are 8-bit whatever the files' depth. Transparency is dropped."""
-    entries = list_entries(folder, SUFFIXES, labelled=spec.label is not False)
+class _Look(NamedTuple):
+    size: tuple[int, int]
+    """The upright height and width."""
+    is_gray: bool
+    is_deep: bool
+
+
+def read_images(folder: Path, spec: ReaderSpec, task: Task) -> Iterator[Block]:
+    """Pixels run from 0 to 255, with fractions if a file has more than 8 bits."""
+    entries = list_entries(folder, SUFFIXES, spec, task)
     if not entries:
         return
-    size, mode = spec.image_size, spec.image_mode
-    if size is None or mode is None:
-        paths = (folder / entry.name for entry in entries)
-        looks = Counter(map(_look, track("Sizing up the images", paths, len(entries))))
-        mode = mode or ("gray" if all(is_gray for _, is_gray in looks) else "rgb")
-        size = size or _commonest_size(looks)
+    pattern = names_to_suggest(entries, spec, task, has_labels=count_classes(entries) > 1)
+    paths = (folder / entry.name for entry in entries)
+    looks = Counter(map(_look, track("Sizing up the images", paths, len(entries))))
+    mode = spec.image_mode or ("gray" if all(look.is_gray for look in looks) else "rgb")
+    size = spec.image_size or _commonest_size(looks)
+    is_deep = _review(looks, spec, folder)
     height, width = (size * 2)[:2]
+    channels = (1 if mode == "gray" else 3) + (spec.image_alpha == "keep")
     row_bytes = check_size(
-        str(folder), (len(entries), height, width, 1 if mode == "gray" else 3), 1
+        str(folder), (len(entries), height, width, channels), 4 if is_deep else 1
     )
     if spec.image_size is None:
         packed = sum((folder / entry.name).stat().st_size for entry in entries)
@@ -50,19 +62,45 @@ def read_images(folder: Path, spec: ReaderSpec) -> Iterator[Block]:
     def samples() -> Iterator[Sample]:
         for entry in track("Reading the images", entries, len(entries)):
             path = folder / entry.name
-            pixels = _pixels(path, (width, height), "L" if mode == "gray" else "RGB")
-            yield Sample([pixels], entry.label, str(path), entry.split)
+            pixels = _pixels(path, (width, height), "L" if mode == "gray" else "RGB", spec)
+            pixels = pixels.astype(np.float32) if is_deep else pixels
+            yield Sample([pixels], entry.label, str(path), entry.split, entry.group)
 
     settled = {"image_size": (height, width), "image_mode": mode}
     yield from stack_samples(
-        samples(), layout="channels_last", labels_are_names=True, settled=settled
+        samples(),
+        layout="channels_last",
+        labels_are_names=entries[0].is_in_class_folder,
+        settled=settled,
+        suggested_names=pattern,
     )
 
 
-def _commonest_size(looks: Counter[tuple[tuple[int, int], bool]]) -> tuple[int, ...]:
+def _review(looks: Counter[_Look], spec: ReaderSpec, folder: Path) -> bool:
+    """Say what needs the user's eye. Returns whether the pixels need more than 8 bits."""
+    depths = {look.is_deep for look in looks}
+    if spec.image_depth == "full" and len(depths) > 1:
+        raise InputError(
+            f"{folder} holds images of 8 bits and deeper ones, whose values are on different "
+            "scales. Remove data.image_depth, or convert the files."
+        )
+    if True in depths and spec.image_depth is None:
+        warn(
+            "Some images have more than 8 bits. Their full range becomes 0 to 255, with fractions. "
+            "Set data.image_depth: full for the values as they are stored, or 8 to round them."
+        )
+    if {-1, 1} <= {np.sign(look.size[0] - look.size[1]) for look in looks}:
+        warn(
+            "Some images are upright and some lie sideways, and all are stretched to one size. If "
+            "they should stand alike, turn them or give them an EXIF orientation."
+        )
+    return True in depths and spec.image_depth != 8
+
+
+def _commonest_size(looks: Counter[_Look]) -> tuple[int, ...]:
     sizes: Counter[tuple[int, int]] = Counter()
-    for (size, _), count in looks.items():
-        sizes[size] += count
+    for look, count in looks.items():
+        sizes[look.size] += count
     best = min(sizes, key=lambda size: (-sizes[size], size[0] * size[1], size))
     if len(sizes) > 1:
         warn(
@@ -85,8 +123,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"Cannot read the image {path}: {error}. Replace or remove it.") from error
 
 
-def _look(path: Path) -> tuple[tuple[int, int], bool]:
-    """The upright height and width, and whether the image is gray."""
+def _look(path: Path) -> _Look:
     with _opened(path) as image:
         is_turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
         # Pillow reports a TIFF's size as it is once upright.
@@ -96,21 +133,73 @@ def _look(path: Path) -> tuple[tuple[int, int], bool]:
             is_gray = bool((colours == colours[:, :1]).all())
         else:
             is_gray = Image.getmodebase(image.mode) == "L"
-        return (image.size if is_turned else (image.height, image.width)), is_gray
+        size = image.size if is_turned else (image.height, image.width)
+        return _Look(size, is_gray, image.mode[0] in "IF")
 
 
-def _pixels(path: Path, size: tuple[int, int], mode: str) -> Array:
+def _pixels(path: Path, size: tuple[int, int], mode: str, spec: ReaderSpec) -> Array:
     with _opened(path) as image:
+        _warn_of_losses(image, spec)
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            note("Read", "some images turned upright by their EXIF tag")
         ImageOps.exif_transpose(image, in_place=True)
+        alpha = Image.new("L", image.size, 255) if spec.image_alpha == "keep" else None
         if image.mode[0] in "IF":
-            image = _eight_bit(image)
-        resized = image.convert(mode).resize(size, Image.Resampling.BILINEAR)
-        return np.asarray(resized).reshape(size[1], size[0], -1)
+            layers = [_deep(image, spec)] * len(mode)
+        elif image.has_transparency_data and spec.image_alpha != "drop":
+            layers, alpha = (
+                [_flat(rgba := image.convert("RGBA"), spec).convert(mode)],
+                alpha and rgba.getchannel("A"),
+            )
+        else:
+            layers = [image.convert(mode)]
+        resized = (
+            each.resize(size, Image.Resampling.BILINEAR) for each in (*layers, alpha) if each
+        )
+        return np.dstack([np.asarray(each) for each in resized])
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
+def _warn_of_losses(image: Image.Image, spec: ReaderSpec) -> None:
+    """Pillow gives only the first frame, and only 8 bits of a colour."""
+    if image.mode[0] not in "IF" and spec.image_depth != 8 and _has_deep_colour(image):
+        if spec.image_depth:
+            raise ValueError("its 16-bit colours can only be read as 8 bits; save the data as NPZ")
+        warn(
+            "Some images have 16-bit colour or transparency, which is cut to 8 bits. Set "
+            "data.image_depth: 8 to say so, or save the data as NPZ to keep every bit."
+        )
+    if getattr(image, "is_animated", False) and image.format != "MPO":
+        warn("Some image files hold several frames, and only the first is read. Save each apart.")
+
+
+def _has_deep_colour(image: Image.Image) -> bool:
+    arguments = [tile.args for tile in getattr(image, "tile", ())[:1]]
+    if image.format == "PPM":
+        return any(isinstance(each, tuple) and each[-1] > 255 for each in arguments)
+    return bool(re.search(";16[BLN]", str(arguments)))
+
+
+def _flat(rgba: Image.Image, spec: ReaderSpec) -> Image.Image:
+    """The colours, on the background that data.image_alpha names."""
+    if spec.image_alpha in ("white", "black"):
+        return Image.alpha_composite(Image.new("RGBA", rgba.size, spec.image_alpha), rgba)
+    if spec.image_alpha is None and np.min(rgba.getchannel("A").getextrema()) < 255:
+        warn(
+            "Some images are partly transparent. That is dropped, which lays bare the colours "
+            "beneath and loses what only the transparency shows. Set data.image_alpha to white or "
+            "black for a background, to keep for a channel, or to drop."
+        )
+    return rgba
+
+
+def _deep(image: Image.Image, spec: ReaderSpec) -> Image.Image:
     """Pillow's own conversion clips deep images at 255 instead of scaling them."""
     values, white = np.asarray(image, np.float32), 1 if image.mode == "F" else 65535
+    if spec.image_depth == "full":
+        return Image.fromarray(values)
     if not ((values >= 0) & (values <= white)).all():
-        raise ValueError(f"its values do not lie between 0 and {white}")
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+        raise ValueError(
+            f"its values do not lie between 0 and {white}, so it needs data.image_depth: full"
+        )
+    values = values * (255 / white)
+    return Image.fromarray(values.round().astype(np.uint8) if spec.image_depth else values)

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tinykiln.base.errors import InputError
-from tinykiln.config.data import MultiObjectSpec, ObjectCountSpec, ReaderSpec
+from tinykiln.base.errors import InputError, listing
+from tinykiln.base.notices import warn
+from tinykiln.config.data import SPLITS, MultiObjectSpec, ObjectCountSpec, ReaderSpec
 from tinykiln.data.blocks import Block, check_size
+from tinykiln.data.notes import note
 from tinykiln.data.readers.arrays import Stored, by_split, find_role, read_together
 from tinykiln.data.readers.hdf5_files import datasets, open_source, stored_arrays
 from tinykiln.ir.tensor import Array
@@ -54,6 +56,9 @@ def read_multi_object(path: Path, spec: ReaderSpec) -> Iterator[Block]:
         for split, part in by_split(stored_arrays(file, path), ()).items():
             found = {role: find_role(usual, list(part)) for role, usual in _KEYS.items()}
             keys = {role: keys[0] for role, keys in found.items() if keys}
+            if others := [key for key in part if key not in keys.values()]:
+                note("Ignored", f"the arrays {listing(others)}")
+            note("Splits", f'the array "{keys.get("imgs")}" ({SPLITS[split]})')
             scenes = _Scenes({role: part[key] for role, key in keys.items()}, options, path)
             for span, read in read_together(part, list(keys.values()), path):
                 arrays = {role: read[key] for role, key in keys.items()}
@@ -95,6 +100,12 @@ class _Scenes:
         side = spec.resolution if isinstance(spec.resolution, int) else sides[spec.resolution]
         check_size("At that resolution the data", (1, side, side, 3), 1)
         self.side = 0 if (side, side) == (bottom - top, right - left) else side
+        if self.side and spec.resize is None:
+            warn(
+                "The scenes are resized bilinearly, and EMORL's loader resizes them bicubically. "
+                "Set data.multi_object.resize to bicubic for a model trained on that, or to "
+                "bilinear."
+            )
 
     def convert(self, arrays: dict[str, Array], index: Array, split: int) -> Block | None:
         """None if the filter keeps no scene."""
@@ -131,6 +142,9 @@ class _Scenes:
             images = np.moveaxis(gray if dtype.kind == "f" else gray.round().astype(dtype), 1, 3)
         if not self.side:
             return images
+        if self.spec.resize == "bicubic" and dtype != np.uint8 and _are_bytes(images):
+            # As EMORL does. Only in 8 bits is the overshoot at edges clipped.
+            return self._finish(images.astype(np.uint8)).astype(np.float32)
         # Pillow resizes 8-bit colour in one go, and other types only a plane at a time.
         planes = (
             [images] if images.shape[3] == 3 and dtype == np.uint8 else np.moveaxis(images, 3, 0)
@@ -139,9 +153,16 @@ class _Scenes:
 
     def _resized(self, images: Array) -> Array:
         images = images if images.dtype == np.uint8 else images.astype(np.float32)
-        size = (self.side, self.side)
-        resized = [Image.fromarray(x).resize(size, Image.Resampling.BILINEAR) for x in images]
+        size, method = (
+            (self.side, self.side),
+            Image.Resampling[(self.spec.resize or "bilinear").upper()],
+        )
+        resized = [Image.fromarray(x).resize(size, method) for x in images]
         return np.stack([np.asarray(image) for image in resized]).reshape(len(images), *size, -1)
+
+
+def _are_bytes(images: Array) -> bool:
+    return bool(images.min() >= 0 and 1 < images.max() <= 255 and not (images % 1).any())
 
 
 def _passes(counts: Array, spec: ObjectCountSpec) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,13 @@ def open_parquet(path: Path) -> Iterator[Table]:
             row_bytes = check_size(str(path), (about.num_rows, values // max(about.num_rows, 1)), 8)
             batches = file.iter_batches(rows_per_block(row_bytes), use_threads=False)
             kinds = [_is_numeric(field.type) for field in file.schema_arrow]
-            yield Table(file.schema_arrow.names, kinds, True, lambda _: _blocks(batches, path))
+            names = file.schema_arrow.names
+
+            def examples(column: int) -> list[str]:
+                first = islice(file.iter_batches(30, columns=[names[column]]), 1)
+                return [str(value) for batch in first for value in batch.column(0).to_pylist()]
+
+            yield Table(names, kinds, True, lambda _: _blocks(batches, path), examples)
     except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}. Save it again.") from error
 

@@ -11,10 +11,13 @@ import numpy as np
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import track
+from tinykiln.config.base import Task
 from tinykiln.config.data import RawInputSpec, ReaderSpec
 from tinykiln.data.blocks import Block, check_size
 from tinykiln.data.dataset.labels import whole_number
-from tinykiln.data.readers.folders import Entry, list_entries, suffix, walk
+from tinykiln.data.notes import note
+from tinykiln.data.readers.entries import count_classes, list_entries, names_to_suggest
+from tinykiln.data.readers.folders import Entry, suffix, walk
 from tinykiln.data.readers.lines import open_text
 from tinykiln.data.readers.samples import Sample, stack_samples
 from tinykiln.ir.tensor import Array
@@ -23,7 +26,7 @@ MLPERF_LABELS = "y_labels.csv"
 _NXP_NAME = re.compile(r"(?:^|/)example_([^/]+?)_([0-9]{1,9})_[0-9]+(_i[0-9]+\.bin|\.bin|/)", re.I)
 
 
-def read_raw(path: Path, spec: ReaderSpec) -> Iterator[Block]:
+def read_raw(path: Path, spec: ReaderSpec, task: Task) -> Iterator[Block]:
     """A sample is a file with its inputs end to end, or a folder with a file for each.
 
     A lone file holds any number of samples.
@@ -42,20 +45,25 @@ def read_raw(path: Path, spec: ReaderSpec) -> Iterator[Block]:
         return stack_samples(_read_lone_file(path, inputs, sum(sizes)))
     first = next((name for name in walk(path) if suffix(name) == ".bin"), None)
     apart = first is not None and len(sizes) > 1 and (path / first).stat().st_size != sum(sizes)
-    labelled = spec.label is not False
-    entries = list_entries(path, [".bin"], labelled=labelled, own_folders=apart)
+    labelled = spec.label is not False and "{label}" not in (spec.names or "")
+    entries = list_entries(path, [".bin"], spec, task, own_folders=apart)
     parents = groupby(entries, lambda e: (e.name.rpartition("/")[0] if apart else e.name, e.split))
     files = [list(each) for _, each in parents]
     stated, class_names = _stated_labels(path, entries) if labelled else ({}, [])
+    has_labels = bool(stated) or count_classes(entries) > 1
+    pattern = None if apart else names_to_suggest(entries, spec, task, has_labels=has_labels)
 
     def samples() -> Iterator[Sample]:
         for each in track("Reading the samples", files, len(files)):
             paths = [path / entry.name for entry in each]
             data = _read_files(paths, sizes if apart else [sum(sizes)], inputs)
             label = stated.get(each[0].name, each[0].label)
-            yield Sample(_decode(data, inputs), label, str(paths[0]), each[0].split)
+            yield Sample(_decode(data, inputs), label, str(paths[0]), each[0].split, each[0].group)
 
-    return stack_samples(samples(), labels_are_names=not stated, class_names=class_names)
+    are_names = not stated and all(entry.is_in_class_folder for entry in entries)
+    return stack_samples(
+        samples(), labels_are_names=are_names, class_names=class_names, suggested_names=pattern
+    )
 
 
 def _read_lone_file(path: Path, inputs: Sequence[RawInputSpec], size: int) -> Iterator[Sample]:
@@ -99,8 +107,11 @@ def _decode(data: bytes, inputs: Sequence[RawInputSpec]) -> list[Array]:
 def _stated_labels(folder: Path, entries: list[Entry]) -> tuple[dict[str, int], list[str]]:
     """Class numbers by file, and class names, from MLPerf's list or from NXP's file names."""
     if (folder / MLPERF_LABELS).is_file():
+        note("Labels", MLPERF_LABELS)
         return _mlperf_labels(folder / MLPERF_LABELS, entries), []
     found = {entry.name: match for entry in entries if (match := _NXP_NAME.search(entry.name))}
+    if found:
+        note("Labels", "the file names, as NXP's tools write them")
     names = {int(match[2]): match[1] for match in found.values()}
     is_dense = len(set(names.values())) == len(names) == max(names, default=0) + 1
     labels = {name: int(match[2]) for name, match in found.items()}

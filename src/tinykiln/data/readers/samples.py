@@ -18,6 +18,7 @@ class Sample:
     where: str
     """For error messages."""
     split: int = TRAIN
+    group: str | None = None
 
     def form(self) -> str:
         shapes = " + ".join(str(list(x.shape)) for x in self.inputs)
@@ -56,6 +57,7 @@ def _block(samples: list[Sample], start: int, facts: dict[str, Any]) -> Block:
         [np.stack(each) for each in zip(*(sample.inputs for sample in samples), strict=True)],
         np.arange(start, start + len(samples)),
         None if samples[0].label is None else np.array([sample.label for sample in samples]),
+        None if samples[0].group is None else np.array([sample.group for sample in samples]),
         split=np.array([sample.split for sample in samples]),
         locate=places.__getitem__,
         **facts,

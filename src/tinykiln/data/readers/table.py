@@ -26,3 +26,5 @@ class Table:
     has_header: bool
     rows: Callable[[Collection[int]], Iterator[Rows]]
     """Takes the columns whose `values` will be asked for."""
+    examples: Callable[[int], list[str]] = lambda _: []
+    """The first few values of a column that is not numeric."""

@@ -50,6 +50,10 @@ class Divider:
             self.by, self.weights = "source", [1.0, 0.0, 0.0, 0.0]
         else:
             self.weights = assign.shares(spec, names, self._units())
+        if self.by == "time" and facts.time_problem:
+            if plan is None:
+                raise InputError(f"Cannot split by time. {facts.time_problem}")
+            warn(f"The rows are taken to be in order of time, unchecked. {facts.time_problem}")
 
     @property
     def _cuts_within_rows(self) -> bool:

@@ -16,6 +16,7 @@ from tinykiln.data.facts import SplitFacts, class_counts
 from tinykiln.data.splits import sliding
 from tinykiln.data.splits.divider import Divider
 from tinykiln.data.splits.duplicates import find_duplicates
+from tinykiln.data.understood import of_split
 
 SPLIT_FILE = "split.h5"
 
@@ -35,6 +36,9 @@ def split_dataset(
             class_counts={name: class_counts(s.classes(), names) for name, s in splits.items()},
             unused_rows=divider.unused_rows,
             duplicates=find_duplicates(splits),
+        )
+        facts.understood = of_split(
+            dataset.facts, facts, splits["train"].shapes if divider.plan else None
         )
         _review(facts, divider)
         with hdf5.create_file(folder / SPLIT_FILE, "split") as file:
