@@ -147,6 +147,12 @@ def test_dates_under_any_name_in_two_columns_in_parquet_and_in_arrays(tmp_path):
         assert newest(npz(tmp_path, x=SIGNAL, date=values)) == NEWEST
 
 
+def test_a_time_split_without_times_says_so(tmp_path):
+    path = table(tmp_path, recorded=45_000 + ORDER, a=SIGNAL[:, 0])
+    assert run(path, split={"by": "time"}).warned("under data.time")
+    assert not run(path, {"time": False}, split={"by": "time"}).warned("data.time")
+
+
 def test_day_and_month_are_told_by_the_whole_file_or_asked_for(tmp_path):
     dates = [f"{1 + n % 12:02}/{1 + n // 12:02}/2024" for n in ORDER]
     path = table(tmp_path, date=dates, a=SIGNAL[:, 0])

@@ -52,6 +52,7 @@ def labels_by_picture(prepared):
         ("seg_train/seg_train/{}", "seg_test/seg_test/{}"),
         ("train/images/{}", "test/images/{}"),
         ("{}/train", "{}/test"),
+        ("train_{}", "test_{}"),
         ("train/{}", "unseen/{}"),
         ("lernen/{}", "test/{}"),
     ],
@@ -117,6 +118,21 @@ def test_labels_in_file_names_are_suggested_and_read(tmp_path, form, pattern, gr
     assert prepared.facts.groups == groups
 
 
+def test_labels_of_several_words_and_a_table_for_each_class(tmp_path):
+    root = pictures(
+        tmp_path / "a", [f"{c}_{n}.png" for c in ("great_dane", "pug") for n in range(3)]
+    )
+    assert run(root).warned('data.names: "{label}_{number}*"')
+    assert run(root, {"names": "{label}_{number}*"}).facts.class_names == ["great_dane", "pug"]
+    root = tables(tmp_path / "b", {"idle.csv": noise(9), "wave.csv": noise(5, seed=1)})
+    assert run(root, {"names": "{label}"}).facts.class_counts == [9, 5]
+
+
+def test_names_that_only_count_show_no_pattern(tmp_path):
+    names = [f"{split}/images/{n}.png" for split in ("train", "test") for n in range(4)]
+    assert run(pictures(tmp_path / "set", names)).facts.suggested_names is None
+
+
 def test_names_give_recordings_their_labels_splits_and_targets(tmp_path):
     names = ["10_train_1.csv", "2_train_2.csv", "2_Testing_3.csv"]
     root = tables(tmp_path / "set", {name: noise(9, seed=n) for n, name in enumerate(names)})
@@ -144,6 +160,7 @@ Y = np.arange(12) % 3
     [
         ("X_{}.csv", "y_{}.csv", np.eye(3)[Y]),
         ("X_{}.csv", "y_{}.csv", Y),
+        ("X_{}.csv", "y_{}.csv", "Export\n\nlabel\n" + "a\nb c\0\nd e\n" * 3 + "a\nb c\nd e\n"),
         (
             "{}_data.csv",
             "{}_labels.csv",
@@ -205,9 +222,10 @@ def test_a_list_of_the_files_gives_their_labels(tmp_path, header, row):
     assert prepared.warned("index.csv does not list are left out: images/4.png")
 
 
-def test_a_list_beside_recordings_is_no_recording(tmp_path):
-    files = {f"logs/r{n}.csv": noise(9, seed=n) for n in range(4)}
-    files["logs/overview.csv"] = "file,activity,user,split\n" + "".join(
+@pytest.mark.parametrize("place", ["", "logs/"])
+def test_a_list_beside_recordings_is_no_recording(tmp_path, place):
+    files = {f"{place}r{n}.csv": noise(9, seed=n) for n in range(4)}
+    files[f"{place}overview.csv"] = "file,activity,user,split\n" + "".join(
         f"r{n}.csv,{'ab'[n % 2]},{n // 2},{('train', 'test')[n // 2]}\n" for n in range(4)
     )
     test = run(tables(tmp_path / "set", files)).splits["test"]
@@ -218,12 +236,26 @@ def test_a_list_beside_recordings_is_no_recording(tmp_path):
     )
 
 
+def test_annotations_of_recordings_are_no_recordings(tmp_path):
+    files = {f"{c}/{n}.csv": noise(9, seed=n) for c in "ab" for n in range(3)}
+    files |= {f"{c}/{n}.txt": noise(2) for c in "ab" for n in range(3)}
+    prepared = run(
+        tables(tmp_path / "set", files | {"a/labels.csv": noise(9), "classes.txt": "a\n"})
+    )
+    assert prepared["x"].shape == (6, 3, 9)
+
+
+def test_a_table_of_no_split_among_others_is_named(tmp_path):
+    root = tables(tmp_path / "set", {"train.csv": noise(9), "holdout.csv": noise(9, seed=1)})
+    assert run(root).warned("holdout.csv names no split")
+
+
 def test_annotations_of_pictures_are_no_samples_in_silence(tmp_path):
     root = pictures(tmp_path / "boxes", [f"images/{n}.png" for n in range(3)])
     tables(root, {f"labels/{n}.txt": "0 .5 .5 .2 .2\n" for n in range(3)} | {"classes.txt": "a\n"})
     prepared = run(root)
     assert (prepared.facts.format, prepared.facts.rows) == ("images", 3)
-    assert prepared.warned("4 files of other kinds")
+    assert prepared.warned("of other kinds are left out: classes.txt, labels/0.txt")
     names = [f"{top}/{n}.png" for top in ("images", "masks") for n in range(3)]
     assert run(pictures(tmp_path / "masks", names)).warned('"masks" is taken for a class')
     names = [f"a/{n}{ending}.png" for ending in ("", "_seg") for n in range(3)]

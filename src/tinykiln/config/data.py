@@ -48,9 +48,10 @@ Names = Annotated[tuple[Name, ...], OneOrMore, Field(min_length=1)]
 
 def _check_pattern(pattern: str) -> str:
     fields = re.findall(r"\{(label|group|split)\}", pattern)
-    if not fields or not pattern.count("{") == pattern.count("}") == len(set(fields)):
+    braces = len(set(fields)) + pattern.count("{number}")
+    if not fields or not pattern.count("{") == pattern.count("}") == braces:
         raise ValueError("use {label}, {group} or {split}, each at most once, and * for the rest")
-    if "}{" in pattern or pattern.count("*") + len(fields) > 6:
+    if "}{" in pattern.replace("{number}", "0") or pattern.count("*") + len(fields) > 6:
         raise ValueError("put a character between two fields, and use at most six fields and *")
     return pattern
 
@@ -137,8 +138,8 @@ class ReaderSpec(Section):
     group: Name | None = None
     """The array or column that `split.by: group` keeps together. By default: group, subject..."""
     names: NamePattern | None = None
-    """What a file's name, less its suffix, says: `{label}`, `{group}` and `{split}`, with `*` for
-    anything else, as in "{label}_{group}_*". Each / reaches one folder up."""
+    """What a file's name, less its suffix, says: `{label}`, `{group}` and `{split}`, with
+    `{number}` for digits and `*` for anything, as in "{label}_{group}_*". A / reaches a folder."""
     time: Name | Literal[False] | None = None
     """The array or column that `split.by: time` orders by; `false` for the order of the rows. By
     default: time, timestamp, date... or a column of dates."""

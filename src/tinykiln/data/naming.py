@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 from tinykiln.base.errors import InputError, listing
 from tinykiln.data.blocks import TEST, TRAIN, VAL
@@ -37,6 +38,7 @@ _ROW_NUMBER = re.compile(r"|id|index|idx|row|row_id|sample_id|unnamed_0|index_le
 _TIME = re.compile(rf"({'|'.join(TIMES)})(_(s|ms|us|μs|ns|sec|seconds|utc))?")
 
 
+@lru_cache(maxsize=1 << 15)
 def plain(name: str) -> str:
     """A name without its case, spacing or punctuation: "Subject ID" and subjectId are alike."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))

@@ -31,6 +31,8 @@ def ingest(
         collecting_notes() as notes,
     ):
         writer = Writer(file, spec, task)
+        if spec.time is False:
+            note("Time", "the order of the rows")
         blocks = read_blocks(path, data_format, spec, task)
         writer.add(_without_test(blocks) if test_path else blocks, str(path))
         if test_path:

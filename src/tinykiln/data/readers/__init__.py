@@ -31,6 +31,7 @@ from tinykiln.data.readers import (
     tabular,
 )
 from tinykiln.data.readers.arrays import are_whole_sets
+from tinykiln.data.readers.file_lists import find_lists
 from tinykiln.data.readers.file_names import stem
 from tinykiln.data.readers.lines import pieces
 
@@ -143,10 +144,13 @@ def _folder_format(folder: Path, spec: ReaderSpec) -> DataFormat:
         if stem(name).rpartition("/")[2] not in described or folders.suffix(name) != ".txt"
     ]
     are_sets = _are_sets([stem(name) for name in tables])
+    # A file with one label is a recording, unless it is all that its class has.
+    are_labelled = "{label}" in (spec.names or "") and spec.names != "{label}"
+    are_labelled = are_labelled or bool(not kinds and find_lists(folder, tables, tables))
     for name in tables:
         is_npy, parents = folders.suffix(name) == ".npy", name.lower().split("/")[:-1]
         is_top = not parents or (is_npy and "/".join(parents) in naming.SPLIT_WORDS)
-        if "{label}" in (spec.names or "") or not (are_sets or is_top):
+        if are_labelled or not (are_sets or is_top):
             kinds["time_series"] += 1
         else:
             kinds["npy" if is_npy else "table"] += 1

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
+from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,9 @@ def open_delimited(path: Path, spec: ReaderSpec) -> Iterator[Table]:
         separator = spec.separator
         if head and (hint := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', head[0], re.I)):
             separator, head[0] = separator or hint[1], "\n"
-        choices = [_Dialect(each, path) for each in SEPARATORS.replace(spec.decimal or ".", "")]
+        possible, text = SEPARATORS.replace(spec.decimal or ".", ""), "".join(head)
+        absent = [each for each in possible if each not in text]  # all give one column
+        choices = [_Dialect(each, path) for each in possible if each not in absent[1:]]
         dialect = _Dialect(separator, path) if separator else max(choices, key=partial(_fit, head))
         if (ends := _line_end(head)) not in ("", dialect.separator):
             note("Ignored", f'the "{ends}" that ends the lines')
@@ -170,7 +173,8 @@ def _fit(head: list[str], dialect: _Dialect) -> tuple[float, bool]:
     # spaces are within dates or names.
     is_regular = width > 1 and sum(len(row) == width for row in rows) >= 0.6 * len(rows)
     rank = 2 * (is_regular and numbers > 0) * {",": 2, " ": 1}.get(dialect.separator, 3)
-    return rank + numbers / total, width > 1
+    divides_all = all(len(row) > 1 for row in rows)
+    return rank + numbers / total, width > 1 and (divides_all or dialect.separator != " ")
 
 
 def _data(records: Iterable[Record], dialect: _Dialect, layout: Layout) -> Iterator[Record]:
@@ -225,8 +229,10 @@ def _rows(
         skip_blank_lines=False,
         low_memory=False,
     )
+    # pandas would end a cell at a NUL, such as those that pad names of a fixed width.
     text = "\n".join(lines).replace("\0", "\ufffd").encode()
-    frame = parse(io.BytesIO(text), converters={layout.columns[n]: str.strip for n in texts})
+    strip = methodcaller("strip", " \t\n\xa0\ufffd")
+    frame = parse(io.BytesIO(text), converters={layout.columns[n]: strip for n in texts})
 
     def locate(place: int) -> str:
         return f"{path}, line {block[place][0]}"

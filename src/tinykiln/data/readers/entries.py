@@ -20,6 +20,9 @@ from tinykiln.data.readers import file_lists, tree
 from tinykiln.data.readers.file_names import read_fields, stem, suggest_pattern
 from tinykiln.data.readers.folders import Entry, clean, is_about_data, suffix, walk
 from tinykiln.data.readers.numbers import respell
+from tinykiln.data.readers.table_files import SUFFIXES
+
+_ANNOTATION = re.compile(r"_?(labels?|classes|targets|annotations?|metadata)", re.IGNORECASE)
 
 
 def list_entries(
@@ -38,6 +41,8 @@ def list_entries(
     if any(name.partition("/")[0].lower() in tree.CONTAINERS for name in files):
         files = [name for name in files if "/" in name]
     samples = dict.fromkeys(name for name in files if suffix(name) in suffixes)
+    if has_class_folders:
+        samples = _without_annotations(folder, samples)
     others = [n for n in everything if n not in split_lists and n.lower() != "y_labels.csv"]
     lists = file_lists.find_lists(folder, others, samples)
     names_label = "{label}" in (spec.names or "")
@@ -51,6 +56,11 @@ def list_entries(
     described = None
     if lists and is_open and count_classes(entries) < 2:
         described = file_lists.as_described(folder, entries, lists, spec)
+        if not described:
+            warn(
+                f"{lists[0]} lists the files, but not with one label for each. If one of its "
+                "columns does, name it as data.label."
+            )
     if described:
         entries = described
     elif count_classes(entries):
@@ -63,6 +73,19 @@ def list_entries(
         entries = [_with_target(entry) for entry in entries]
     _warn_of_twins([entry.name for entry in entries])
     return file_lists.as_listed(folder, entries, split_lists) if split_lists else entries
+
+
+def _without_annotations(folder: Path, samples: dict[str, None]) -> dict[str, None]:
+    """Without tables such as labels.csv, and the 7.txt beside each 7.csv."""
+    tables = [name for name in samples if suffix(name) in SUFFIXES]
+    others = {name for name in tables if _ANNOTATION.fullmatch(stem(name).rpartition("/")[2])}
+    stems = Counter(map(stem, tables))
+    if len(twins := [name for name in tables if stems[stem(name)] > 1]) > len(tables) / 2:
+        sizes: Counter[str] = Counter()
+        for name in twins:
+            sizes[suffix(name)] += (folder / name).stat().st_size
+        others |= {name for name in twins if suffix(name) != sizes.most_common(1)[0][0]}
+    return {name: None for name in samples if name not in others}
 
 
 def count_classes(entries: list[Entry]) -> int:
@@ -143,7 +166,13 @@ def names_to_suggest(
     if spec.names:
         return None
     wants_label = not has_labels and spec.label is not False and task == "classification"
-    pattern = suggest_pattern([clean(entry.name) for entry in entries], wants_label=wants_label)
+    is_wanted = {
+        "label": wants_label,
+        "group": all(entry.group is None and not entry.beside for entry in entries),
+        "split": len({entry.split for entry in entries}) == 1,
+    }
+    wanted = [field for field in is_wanted if is_wanted[field]]
+    pattern = suggest_pattern([clean(entry.name) for entry in entries], wanted)
     if wants_label and pattern:
         warn(
             f"No classes were found, but file names such as {entries[0].name} seem to hold them. "

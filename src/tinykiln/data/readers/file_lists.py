@@ -53,7 +53,7 @@ def find_lists(folder: Path, others: Sequence[str], samples: Collection[str]) ->
         for name in tables
         if crowds[name.rpartition("/")[0]] <= FEW_TABLES or not re.search(r"\d[^/]*$", name)
     ]
-    find, found = _Finder(samples if tables else ()), []
+    find, found, samples = _Finder(samples if tables else ()), [], set(samples)
     for name in tables:
         with (folder / name).open("rb") as file:
             lines = str(decoded(next(pieces(file), b"")) or "").splitlines()[:20]
@@ -134,8 +134,8 @@ def _roles(table: Table, files: int, spec: ReaderSpec) -> dict[str, int]:
 
 
 def leave_out(names: Sequence[str], what: str) -> None:
-    note("Ignored", f"{len(names):,} {what} ({listing(names, 3)})")
-    warn(f"{len(names):,} {what} are left out: {listing(names, 3)}.")
+    note("Ignored", f"{what}: {listing(names, 3)}")
+    warn(f"These {what} are left out: {listing(names, 3)}.")
 
 
 def as_listed(folder: Path, entries: list[Entry], lists: dict[str, str]) -> list[Entry]:

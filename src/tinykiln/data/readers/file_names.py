@@ -1,18 +1,20 @@
 """Labels, groups and splits in the names of files: `data.names`, and finding a value for it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import warn
 from tinykiln.data import naming
 
-MAX_FIELDS = 6
+MAX_FIELDS = 5
 _SEPARATORS = re.compile(r"([._\- ]+)")
 
 
 def _compiled(pattern: str, many: str) -> re.Pattern[str]:
     def translate(found: re.Match[str]) -> str:
+        if found[1] == "number":
+            return "[0-9]+"
         if found[1]:
             # Nothing but the kind of character ends a field that `*` follows at once.
             return (
@@ -53,26 +55,41 @@ def read_fields(pattern: str, names: Sequence[str]) -> list[dict[str, str]]:
     return fields
 
 
-def suggest_pattern(names: Sequence[str], *, wants_label: bool) -> str | None:
-    """From the parts of the names that repeat: words are labels, and s01, s02... are groups."""
-    stems = [stem(name).rpartition("/")[2] for name in names]
+def suggest_pattern(names: Sequence[str], wanted: Collection[str]) -> str | None:
+    """From the parts of the names that repeat: words are labels, and s01, s02... are groups.
+
+    `wanted` are the fields that may be used. If the label is one of them, it must be found.
+    """
+    stems = sorted({stem(name).rpartition("/")[2] for name in names})
+    for pattern in (_up_to_number(stems), _by_place(stems, wanted)) if stems else ():
+        fields = set(re.findall(r"\{(label|group|split)", pattern))
+        is_wanted = fields and fields <= set(wanted) and ("label" in fields) == ("label" in wanted)
+        if is_wanted and all(map(_compiled(pattern, "?").fullmatch, stems)):
+            return pattern
+    return None
+
+
+def _up_to_number(stems: list[str]) -> str:
+    """For labels of one word or more, as in pug_7 and great_dane_2."""
+    found = [match for each in stems if (match := re.match(r"(\D*[^\W\d_])([._\- ]+)\d", each))]
+    labels, marks = {match[1] for match in found}, {match[2] for match in found}
+    lengths = {len(_SEPARATORS.split(label)) for label in labels}
+    is_uneven = len(lengths) > 1 and len(marks) == 1 and len(labels) <= len(stems) / 2
+    return f"{{label}}{min(marks)}{{number}}*" if is_uneven else ""
+
+
+def _by_place(stems: list[str], wanted: Collection[str]) -> str:
     pieces = [_SEPARATORS.split(each) for each in stems]
     roles: list[str] = []
     pattern = ""
-    for place in range(0, min(2 * MAX_FIELDS, *map(len, pieces or [[]])), 2):
-        role = _role([each[place] for each in pieces], roles, wants_label)
-        roles.append(role)
+    for place in range(0, min(2 * MAX_FIELDS, *map(len, pieces)), 2):
+        role = _role([each[place] for each in pieces], roles, "label" in wanted)
+        roles.append(role if role.strip("{}*") in wanted else "*")
         marks = {"".join(each[place + 1 : place + 2]) for each in pieces}
-        pattern += role + (min(marks) if len(marks) == 1 else "")
+        pattern += roles[-1] + (min(marks) if len(marks) == 1 else "*")
         if len(marks) > 1:
             break
-    # Whole names, such as left_up_01 and right_02, cannot be cut by place.
-    pattern = re.sub(r"(\}[._\- ]+)[^{]*$", r"\1*", pattern)
-    if "{" not in pattern or (wants_label and "{label}" not in pattern):
-        return None
-    if not all(map(_compiled(pattern, "?").fullmatch, stems)):
-        return None
-    return pattern
+    return re.sub(r"(\}\*?[._\- ]+)[^{]*$", r"\1*", re.sub(r"\*+", "*", pattern))
 
 
 def _role(values: list[str], taken: list[str], wants_label: bool) -> str:

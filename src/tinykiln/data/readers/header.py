@@ -106,9 +106,12 @@ class Layout:
 
     def _header_of_text(self, rows: list[Line]) -> tuple[list[str] | None, int]:
         """With no numbers to go by, names are what has no digit and does not occur again."""
-        (line, first), *rest = [row for row in rows if all(map(str.strip, row[1]))] or rows
+        rows = [row for row in rows if not self.is_comment(row[1]) and all(row[1])] or rows
+        named = [place for place, (_, cells) in enumerate(rows[:10]) if self._names_a_label(cells)]
+        is_name = named and sum(cells == rows[named[0]][1] for _, cells in rows) == 1
+        (line, first), *rest = rows[named[0] if is_name else 0 :]
         is_repeated = any(a == b for _, row in rest for a, b in zip(first, row, strict=True))
-        is_header = self._names_a_label(first) or not (is_repeated or re.search(r"\d", str(first)))
+        is_header = is_name or not (is_repeated or re.search(r"\d", str(first)))
         return (first, line + 1) if is_header else (None, line)
 
     def _names_a_label(self, cells: list[str]) -> bool:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinykiln.base.errors import InputError, listing
+from tinykiln.base.errors import InputError
 from tinykiln.base.notices import warn
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data import naming
-from tinykiln.data.notes import note
+from tinykiln.data.readers.file_lists import leave_out
 from tinykiln.data.readers.file_names import stem
 from tinykiln.data.readers.folders import Entry
 from tinykiln.data.readers.table import Rows, Table
@@ -37,9 +37,7 @@ def pair_tables(folder: Path, entries: list[Entry], spec: ReaderSpec) -> list[En
     taken = {name for roles in beside.values() for name in roles.values()}
     kept = [replace(e, beside=beside.get(e.name, {})) for e in entries if e.name not in taken]
     if beside and (alone := [entry.name for entry in kept if not entry.beside]):
-        said = f"{len(alone):,} tables with no labels beside them ({listing(alone, 3)})"
-        note("Ignored", said)
-        warn(f"{said} are left out.")
+        leave_out(alone, "tables with no labels beside them")
         return [entry for entry in kept if entry.beside]
     return kept
 

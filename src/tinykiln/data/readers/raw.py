@@ -18,6 +18,7 @@ from tinykiln.data.dataset.labels import whole_number
 from tinykiln.data.notes import note
 from tinykiln.data.readers.entries import count_classes, list_entries, names_to_suggest
 from tinykiln.data.readers.folders import Entry, suffix, walk
+from tinykiln.data.readers.header import looks_like_comment
 from tinykiln.data.readers.lines import open_text
 from tinykiln.data.readers.samples import Sample, stack_samples
 from tinykiln.ir.tensor import Array
@@ -125,7 +126,7 @@ def _mlperf_labels(path: Path, entries: list[Entry]) -> dict[str, int]:
             cells = [cell.strip() for cell in next(csv.reader([re.sub(r"[;\t]", ",", line)]), [])]
             if len(cells) >= 3 and (label := whole_number(cells[2])) is not None:
                 listed[cells[0].casefold()] = label
-            elif any(cells) and listed:
+            elif any(cells) and listed and not looks_like_comment(cells):
                 raise InputError(f"{path}, line {number}, should be: file name, classes, class.")
     if missing := [entry.name for entry in entries if entry.name.casefold() not in listed]:
         raise InputError(f"{path} has no line for {missing[0]}. Add one, or remove that file.")

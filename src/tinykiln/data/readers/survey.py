@@ -69,7 +69,7 @@ class Survey:
             counts &= (steps > 0).all(axis=0)
         never_falls = (steps >= 0).all(axis=0) & (steps > 0).any(axis=0)
         rises = (steps > 0).all(axis=0) & block.are_time_steps
-        counts |= never_falls & (x[0] > UNIX_TIME)
+        counts |= (never_falls | self._named_as_time) & (x > UNIX_TIME).all(axis=0)
         if block.are_time_steps:
             counts |= never_falls & self._named_as_time & (rises | (np.array(self.names) != "1"))
             if block.times is not None and (span := block.times[-1] - block.times[0]):

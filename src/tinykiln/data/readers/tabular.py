@@ -12,7 +12,7 @@ from tinykiln.base.notices import track, warn
 from tinykiln.config.base import Task
 from tinykiln.config.data import ReaderSpec
 from tinykiln.data import naming
-from tinykiln.data.blocks import Block
+from tinykiln.data.blocks import TRAIN, Block
 from tinykiln.data.dataset.canonical import has_classes
 from tinykiln.data.notes import note
 from tinykiln.data.readers.columns import Columns
@@ -43,8 +43,14 @@ def read_tables(path: Path, spec: ReaderSpec, task: Task) -> Iterator[Block]:
 def _split_by_name(entries: list[Entry]) -> list[Entry]:
     splits = [naming.split_of(stem(entry.name).rpartition("/")[2]) for entry in entries]
     pairs = list(zip(entries, splits, strict=True))
-    if named := [entry.name for entry, split in pairs if split is not None]:
+    named = [entry.name for entry, split in pairs if split is not None]
+    if named and all(entry.split == TRAIN for entry in entries):
         note("Splits", f"the file names {listing(named, 4)}")
+        if unnamed := [entry.name for entry, split in pairs if split is None]:
+            warn(
+                f"{listing(unnamed, 3)} names no split, as other tables do, and counts as training "
+                "data. If it is the test split, give it as data.test_path."
+            )
     return [entry if split is None else replace(entry, split=split) for entry, split in pairs]
 
 
@@ -76,7 +82,9 @@ class _Files:
         clock = Clock(self.spec.date_format)
         kept = self._survey(clock)
         has_labels = self.has_several_classes or self.has_label_column
-        pattern = names_to_suggest(self.entries, self.spec, self.task, has_labels=has_labels)
+        pattern = None
+        if self.are_recordings or not has_labels:
+            pattern = names_to_suggest(self.entries, self.spec, self.task, has_labels=has_labels)
         for part in self._parts("Reading the tables"):
             block, features = part.block, part.features
             if kept is not None and len(features) == len(kept):

@@ -1,6 +1,7 @@
 """What the levels of a folder tree stand for: wrappers, splits and classes."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from itertools import permutations, takewhile
 
@@ -24,13 +25,31 @@ def find_splits(paths: Collection[Parts]) -> dict[Parts, tuple[int, Parts]]:
         if splits := _splits_at(paths, depth, is_top=depth == top):
             named = (f"{name} ({SPLITS[split]})" for name, split in sorted(splits.items()))
             note("Splits", f"the folders {listing(named)}")
+            classes = _classes_in_names(splits)
             found = {
-                path: (splits[path[depth]], path[top:depth] + path[depth + 1 :])
+                path: (
+                    splits[path[depth]],
+                    path[top:depth] + classes[path[depth]] + path[depth + 1 :],
+                )
                 for path in paths
                 if path[depth:] and path[depth] in splits
             }
             return _without_repeats(found)
     return _without_repeats(dict(zip(paths, ((TRAIN, path) for path in paths), strict=True)))
+
+
+def _classes_in_names(splits: dict[str, int]) -> dict[str, Parts]:
+    """As in train_cat, train_dog and test_cat."""
+    rests = {
+        name: "_".join(w for w in naming.words(name) if w not in naming.SPLIT_WORDS)
+        for name in splits
+    }
+    counts = Counter(rests.values())
+    are_classes = (
+        len(counts) > 1 and max(counts.values()) > 1 and all(r[:1].isalpha() for r in counts)
+    )
+    is_spread = len(splits) > len(set(splits.values()))
+    return {name: (rest,) if are_classes and is_spread else () for name, rest in rests.items()}
 
 
 def _shared(paths: Collection[Parts]) -> Parts:
@@ -56,7 +75,7 @@ def _splits_at(paths: Collection[Parts], depth: int, *, is_top: bool) -> dict[st
     pairs = permutations(below, 2) if len(below) <= MAX_TOP_FOLDERS else ()
     alike = sorted({name for name, other in pairs if len(below[name] & below[other]) > 1})
     for name in sorted(set(alike) & set(others)):
-        if word := re.search("train|test|val", name.casefold()):
+        if word := re.match("train|test|val", name.casefold()):
             splits[name] = naming.SPLIT_WORDS[word[0]]
     unnamed = [name for name in alike if name not in splits]
     missing = [split for split in (TRAIN, TEST, VAL) if split not in splits.values()]

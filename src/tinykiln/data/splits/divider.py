@@ -50,6 +50,11 @@ class Divider:
             self.by, self.weights = "source", [1.0, 0.0, 0.0, 0.0]
         else:
             self.weights = assign.shares(spec, names, self._units())
+        if self.by == "time" and plan is None and "Time" not in facts.understood:
+            warn(
+                "No times were found, so the last rows count as the newest. Name their column "
+                "under data.time, or set it to false to say so."
+            )
         if self.by == "time" and facts.time_problem:
             if plan is None:
                 raise InputError(f"Cannot split by time. {facts.time_problem}")
