@@ -137,7 +137,8 @@ def _run(flow: str, load: Callable[[], Pipeline]) -> Result:
         if isinstance(error, InputError):
             error.args = (_in_the_forms_words(str(error)),)
         if monitoring.is_cancelled():
-            _say("Cancelled.")
+            said = [str(error), *getattr(error, "__notes__", ())]
+            _say(" ".join(["Cancelled.", *(each for each in said if "too late" in each)]))
         elif isinstance(error, Exception):
             _say(str(error) if str(error).startswith("Failed") else f"Failed. {error}")
         raise

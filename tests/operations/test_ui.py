@@ -12,11 +12,11 @@ from prefect.states import Pending
 
 from tests.operations import runs
 from tests.operations.project import write_project
-from tinykiln import CheckError, InputError, Pipeline, deployments, flows
+from tinykiln import CheckError, InputError, Pipeline, TinykilnError, deployments, flows
 from tinykiln.deployments.plan import plan
 from tinykiln.output import folder
 from tinykiln.report.headline import headline
-from tinykiln.runtime import internals
+from tinykiln.runtime import internals, publishing
 from tinykiln.runtime.display import escape
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
@@ -147,3 +147,26 @@ def test_a_run_that_is_cancelled_last_thing_publishes_nothing(
     assert run["state_name"] == "Cancelled" and not config.with_name("bundle").exists()
     assert "report" not in [each["key"] for each in runs.artifacts(prefect_server, run["id"])]
     assert f"{run['name']}: Cancelled." in capsys.readouterr().out
+
+
+def test_a_run_that_is_cancelled_too_late_says_what_it_wrote(
+    config, submit, prefect_server, monkeypatch, capsys
+):
+    def cancel(*_):
+        cancelling = {"type": "CANCELLING"}
+        runs.post(prefect_server, f"flow_runs/{flow_run.id}/set_state", state=cancelling)
+
+    monkeypatch.setattr(publishing, "discard_folder", cancel)  # which follows the writing
+    too_late = f"too late to keep it from writing {config.with_name('bundle')}"
+    with pytest.raises(TinykilnError, match=re.escape(too_late)):
+        flows.prepare(Pipeline.load(config))
+    run = submit("prepare", out="bundle")
+    assert run["state_name"] == "Cancelled" and too_late in capsys.readouterr().out
+    assert "prepare" not in [each["key"] for each in runs.artifacts(prefect_server, run["id"])]
+
+    monkeypatch.setattr(publishing, "discard_folder", folder.discard_folder)
+    monkeypatch.setattr(publishing, "send_first", cancel)  # the very last thing
+    name = uuid.uuid4().hex
+    with pytest.raises(TinykilnError, match="cancelled as it ended"):
+        flows.prepare(Pipeline.load(config, {"model": f"{name}.onnx"}))
+    assert runs.flow_runs(prefect_server, name)[0]["state_name"] == "Cancelled"

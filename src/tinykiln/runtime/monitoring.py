@@ -8,17 +8,20 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 import httpx
-from prefect import get_client
+from prefect import Flow, State, get_client
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
+from prefect.states import Cancelled
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.notices import StoppedError
@@ -29,6 +32,7 @@ from tinykiln.store import current_store
 
 log = logging.getLogger("tinykiln.flows")
 
+CANCELLED_AT_THE_END = "The run was cancelled as it ended, too late to stop any of its work."
 _CANCEL_POLL_SECONDS = 0.75
 _RECORDING_SECONDS = 60.0
 _PAGE = 200  # the most that the server lists at once
@@ -76,9 +80,10 @@ def is_cancelled() -> bool:
     return False
 
 
-def check_not_cancelled() -> None:
-    if is_cancelled():
-        raise StoppedError("The run was cancelled.")
+def finish_cancelling(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """A hook. The server lets no run complete once it is Cancelling, and so it would stay."""
+    with get_client(sync_client=True) as client:
+        client.set_flow_run_state(flow_run.id, Cancelled(message=CANCELLED_AT_THE_END))
 
 
 @contextmanager

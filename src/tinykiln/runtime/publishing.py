@@ -15,7 +15,7 @@ from tinykiln.output import Stage, discard_folder, publish_folder
 from tinykiln.runtime.artifacts import send_first
 from tinykiln.runtime.display import escape, publish_markdown
 from tinykiln.runtime.keys import versions
-from tinykiln.runtime.monitoring import check_not_cancelled
+from tinykiln.runtime.monitoring import is_cancelled
 from tinykiln.runtime.retries import as_transient
 from tinykiln.runtime.run import Run, current_run
 from tinykiln.store import Artifact, Source
@@ -51,6 +51,15 @@ class Job:
     warnings: list[str]
     origins: dict[str, str] = field(default_factory=dict)
     """The URL of each source that was fetched, by its path in the store."""
+    written: list[Path] = field(default_factory=list)
+
+    def cancellation(self) -> str:
+        late = f", too late to keep it from writing {self.written[0]}" if self.written else ""
+        return f"The run was cancelled{late}."
+
+    def check_not_cancelled(self) -> None:
+        if is_cancelled():
+            raise notices.StoppedError(self.cancellation())
 
     def name_origins(self, error: BaseException) -> None:
         """Users know their file by its URL, and cannot mend the copy."""
@@ -123,9 +132,7 @@ def publish_failure(
 
 
 def _show(job: Job, verdict: str, details: str) -> None:
-    for result in job.run.results(cached_only=True):
-        for shown in result.shown:
-            publish_markdown(*shown)
+    job.check_not_cancelled()
     warnings = "\n".join(f"- {escape(warning)}" for warning in run_warnings())
     parts = [f"**{escape(verdict)}**", warnings and f"## Warnings\n\n{warnings}", details]
     key = "report" if job.flow == "build" else job.flow
@@ -144,6 +151,9 @@ def _write(
     sources: Mapping[str, Source],
     archive: bool,
 ) -> list[Stage]:
+    for result in job.run.results(cached_only=True):
+        for shown in result.shown:
+            publish_markdown(*shown)
     stages = []
     for step in job.run.steps:
         if (state := step.state()).is_completed():
@@ -165,6 +175,7 @@ def _write(
             stages=stages,
             archive=archive,
             kept=kept,
-            last_check=check_not_cancelled,
+            last_check=job.check_not_cancelled,
         )
+    job.written.append(out)
     return stages

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 from prefect import Flow, tags
 from prefect.context import FlowRunContext
-from prefect.exceptions import CancelledRun
+from prefect.exceptions import CancelledRun, UnfinishedRun
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 
@@ -41,7 +41,12 @@ def pipeline_flow(
         def body(pipeline: Pipeline) -> Result:
             return _conduct(wiring, pipeline, out, stop_on_failure)
 
-        return _PipelineFlow(with_verdict(body), flow_run_name=_run_name, persist_result=False)
+        return _PipelineFlow(
+            with_verdict(body),
+            flow_run_name=_run_name,
+            persist_result=False,
+            on_cancellation=[monitoring.finish_cancelling],
+        )
 
     return decorate
 
@@ -59,8 +64,8 @@ def with_verdict(function: Callable[P, Result]) -> Callable[P, Any]:
             return function(*args, **kwargs)
         try:
             result = function(*args, **kwargs)
-        except notices.StoppedError:
-            return Cancelled(message="The run was cancelled.")
+        except notices.StoppedError as error:
+            return Cancelled(message=str(error))
         except TinykilnError as error:
             return Failed(message=str(error), data=error)
         return Completed(message=result.verdict, data=result)
@@ -75,8 +80,10 @@ class _PipelineFlow(internals.FlowWithLateSchema[[Pipeline], Result]):
             with server.connected(), server.explaining_faults(), tags("tinykiln"):
                 try:
                     return super().__call__(*args, **kwargs)
-                except CancelledRun:
-                    raise notices.StoppedError("The run was cancelled.") from None
+                except CancelledRun as error:
+                    raise notices.StoppedError(str(error)) from None
+                except UnfinishedRun:
+                    raise notices.StoppedError(monitoring.CANCELLED_AT_THE_END) from None
                 finally:
                     monitoring.wait_until_recorded()
 
@@ -157,8 +164,10 @@ def _wire(wiring: Callable[[Pipeline], Result], pipeline: Pipeline, run: Run) ->
             current_job.get().name_origins(cause)
             raise cause from cause.__cause__
         if cancelled:
-            raise notices.StoppedError("The run was cancelled.") from None
+            raise notices.StoppedError(current_job.get().cancellation()) from None
         raise
-    except BaseException:
+    except BaseException as error:  # A deployment's runner cancels with a signal.
         run.terms.stop()
+        if current_job.get().written:
+            error.add_note(current_job.get().cancellation())
         raise
