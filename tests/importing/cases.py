@@ -111,7 +111,7 @@ def cast(m, op, x, shape):
     return m.Mul(x, m.CastLike(m.constant(3), x))
 
 
-@case("LeakyRelu", "HardSigmoid")
+@case("LeakyRelu", "HardSigmoid", "Elu")
 def sloped(m, op, x, shape):
     attributes = pick(m, {}, {"alpha": m.rng.uniform(0.05, 1.5)})
     if op == "HardSigmoid":

@@ -27,7 +27,7 @@ def refusal(path):
 
 def test_all_unsupported_nodes_and_attributes_are_listed_at_once(tmp_path):
     model = Model()
-    x = model.Elu(model.input("n", 3, 8, 6), name="a")
+    x = model.Hardmax(model.input("n", 3, 8, 6), name="a")
     x = model.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 2], name="b")
     x = model.Resize(model.Relu(x), "", [1.0, 1.0, 2.0, 2.0], mode="linear", name="c")
     x = model.Div(x, x, name="d")
@@ -35,7 +35,7 @@ def test_all_unsupported_nodes_and_attributes_are_listed_at_once(tmp_path):
     model.Erf(model.Relu(model.Fancy(x, domain="vendor", name="f")), name="g")
     error = refusal(model.save(tmp_path))
     expected = [
-        'node "a" (Elu): this operator is not supported',
+        'node "a" (Hardmax): this operator is not supported',
         'node "b" (MaxPool): dilations=[2, 2]',
         'node "c" (Resize): mode=linear',
         'node "d" (Div): input "t3_0" is computed at run time',

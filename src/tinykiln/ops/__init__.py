@@ -1,7 +1,7 @@
 """The operators. One module holds all that Python knows about each family."""
 
 from tinykiln.ir import Op
-from tinykiln.ops.activations import Clamp, HardSwish, LeakyRelu, Sigmoid, Tanh
+from tinykiln.ops.activations import Clamp, Elu, HardSwish, LeakyRelu, Sigmoid, Tanh
 from tinykiln.ops.arithmetic import Add, Mul, Prelu, Sub
 from tinykiln.ops.concatenation import Concat
 from tinykiln.ops.convolution import Conv, DepthwiseConv
@@ -19,7 +19,7 @@ from tinykiln.ops.weighted import Weighted
 
 OPERATORS: tuple[type[Op], ...] = (
     *(Conv, DepthwiseConv, TransposedConv, Dense, MaxPool, AveragePool, Mean, Add, Sub, Mul),
-    *(Clamp, LeakyRelu, Prelu, Sigmoid, Tanh, HardSwish, Softmax, LogSoftmax),
+    *(Clamp, LeakyRelu, Prelu, Sigmoid, Tanh, HardSwish, Elu, Softmax, LogSoftmax),
     *(Concat, Slice, Pad, Reshape, Transpose, ResizeNearest, Requantize),
 )
 """Being listed here enrols an operator in the readers, the docs and the conformance tests."""
@@ -33,6 +33,7 @@ __all__ = [
     "Conv",
     "Dense",
     "DepthwiseConv",
+    "Elu",
     "HardSwish",
     "LeakyRelu",
     "LogSoftmax",

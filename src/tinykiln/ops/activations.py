@@ -26,6 +26,7 @@ from tinykiln.ir import (
     fixed_functions,
     fixed_point,
 )
+from tinykiln.ir.tensor import round_half_away
 from tinykiln.ops.common import float_bounds, onnx_clamp, random_shape
 from tinykiln.ops.lookup import EVERY_INT8, Lookup
 from tinykiln.ops.reshaping import Reshape
@@ -256,3 +257,29 @@ class HardSwish(Lookup):
         multiplier, shift = factor(site.output.int8_grid.scale)
         product = gate * fixed_point.high_multiply(fine, multiplier)
         return shift_right(np.sign(product) * (np.abs(product) >> 15), -shift)
+
+
+@dataclass(frozen=True)
+class Elu(Lookup):
+    """exp(x) − 1 for negative values."""
+
+    sensitive_span = (-6.5, math.inf)
+    tflite = (TfliteCode("ELU", versions=(1, 1)),)
+    _onnx = "Elu"
+    _float_kernel = "elu_f32"
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        import torch
+
+        return torch.nn.functional.elu(inputs[0])
+
+    def least_output_scale(self, *inputs: Grid) -> float:
+        return inputs[0].scale / 2**20
+
+    def _output_steps(self, site: Site, steps: Array) -> Array:
+        """TFLM computes this one in float32."""
+        x = steps.astype(np.float32) * np.float32(site.input.int8_grid.scale)
+        # NumPy's float32 exponential is less exact than C's.
+        exponential = np.exp(np.minimum(x, 0), dtype=np.float64).astype(np.float32)
+        y = np.where(x < 0, exponential - 1, x)
+        return round_half_away(y * (1 / np.float32(site.output.int8_grid.scale)))

@@ -28,6 +28,13 @@ def _leaky_relu(node: OnnxNode) -> Value:
     return node.builder.apply(ops.LeakyRelu(node.attribute("alpha", 0.01)), node.value())
 
 
+@converts("Elu")
+def _elu(node: OnnxNode) -> Value:
+    """TFLite's has no alpha. Only negative inputs give negative results, so a slope supplies it."""
+    y, alpha = node.builder.apply(ops.Elu(), node.value()), node.attribute("alpha", 1.0)
+    return y if alpha == 1 else node.builder.apply(ops.LeakyRelu(alpha), y)
+
+
 def _clamp(node: OnnxNode, x: Value, low: float, high: float) -> Value:
     largest = float(np.finfo(np.float32).max)  # What exporters write for "no bound".
     if low > high or low >= largest or high <= -largest:
