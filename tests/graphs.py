@@ -113,6 +113,8 @@ def with_random_grids(graph, rng):
     grids = {}
     for node in graph.nodes:
         if fixed := node.op.fixed_grid("int8"):
+            if grids.get(node.output, fixed) != fixed:
+                return with_random_grids(_requantized_after(graph, node), rng)
             grids |= dict.fromkeys(sharing[node.output], fixed)
     for name, value in values.items():
         if name not in grids:
@@ -135,6 +137,14 @@ def with_random_grids(graph, rng):
     quantized = replace(graph, nodes=nodes, tensors=tensors)
     verify(quantized)
     return quantized
+
+
+def _requantized_after(graph, node):
+    """For a layer whose fixed grid would otherwise have to equal another's."""
+    own, at = f"{node.output}/own", graph.nodes.index(node)
+    pair = replace(node, outputs=(own,)), Node(own, ops.Requantize(), (own,), node.outputs)
+    nodes = (*graph.nodes[:at], *pair, *graph.nodes[at + 1 :])
+    return replace(graph, nodes=nodes, tensors={**graph.tensors, own: graph.tensors[node.output]})
 
 
 def _int8(weights, source, rng):

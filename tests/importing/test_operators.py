@@ -6,6 +6,7 @@ import zlib
 import numpy as np
 import onnxruntime
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from tests.importing.cases import CASES, ints, pick
 from tests.importing.models import Model, import_and_compare, layers
@@ -32,12 +33,18 @@ def test_operator_matches_onnx_runtime(op_type, tmp_path):
 
 
 def shape_of(model, tensor):
+    """None where ONNX Runtime's shape inference contradicts its kernels, as on a few windows."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(model.proto(tensor).SerializeToString(), options)
-    (entry,) = session.get_inputs()
-    return session.run(None, {entry.name: np.zeros(entry.shape, np.float32)})[0].shape
+    try:
+        session = onnxruntime.InferenceSession(model.proto(tensor).SerializeToString(), options)
+    except Fail as error:
+        if "InferenceError" in str(error):
+            return None
+        raise
+    feeds = {entry.name: np.zeros(entry.shape, np.float32) for entry in session.get_inputs()}
+    return session.run(None, feeds)[0].shape
 
 
 def random_network(seed, length=8):
@@ -52,8 +59,10 @@ def random_network(seed, length=8):
         add, ranks = CASES[op_type]
         x, shape = made[-1] if model.rng.random() < 0.85 else pick(model, *made)
         if len(shape) in ranks:
-            y = add(model, op_type, x, shape)
-            shape = shape_of(model, y)
+            nodes, y = len(model.nodes), add(model, op_type, x, shape)
+            if (shape := shape_of(model, y)) is None:
+                del model.nodes[nodes:]
+                continue
             twins = [name for name, other in made if other == shape]
             if twins and model.rng.random() < 0.2:
                 y = model.Add(y, pick(model, *twins))
