@@ -126,6 +126,13 @@ def test_a_graph_that_the_first_release_stored_opens():
     assert execute.run_int8(graph, [x])[0].tolist() == [[-27, 127, -85, 76]]
 
 
+def test_a_stored_graph_with_int16_and_a_state_opens():
+    """Never regenerate the file. It gives input + 2 × state + 5 steps; the state starts at 700."""
+    graph = load_graph(Path(__file__).parent / "stored/graph-v2.zip")
+    outputs, states = execute.step(graph, [np.int8([[5]])], execute.reset(graph, 1))
+    assert outputs[0].tolist() == states[0].tolist() == [[100 + 1400 + 5]]
+
+
 def test_imports_inside_ir_form_no_circle_even_for_types():
     imports = grimp.build_graph("tinykiln", cache_dir=None)
     modules = imports.find_children("tinykiln.ir")
