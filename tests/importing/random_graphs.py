@@ -1,0 +1,113 @@
+"""Seeded ONNX graphs with several inputs and outputs, whose branches part and meet again."""
+
+import math
+
+import numpy as np
+
+from tests.importing.cases import CASES, ints, pick
+from tests.importing.models import Model
+from tests.importing.test_operators import CHANGES_OPSET, shape_of
+
+MOST_ELEMENTS = 4000
+MOST_CLASSES = 511
+"""TFLM aborts on a softmax over more, if they are equal."""
+CHANNELS = (1, 2, 3, 4, 5, 8, 16, 17)
+OFTEN = ["Conv"] * 10 + ["Relu"] * 6 + ["MaxPool", "BatchNormalization", "Gemm", "Clip"] * 2
+
+
+def _joined(m, x, shapes):
+    """With any earlier tensor that broadcasts against it."""
+    others = [
+        y
+        for y, shape in shapes.items()
+        if len(shape) == len(shapes[x])
+        and all(a == b or 1 in (a, b) for a, b in zip(shape, shapes[x], strict=True))
+    ]
+    y = pick(m, *([y for y in others if y != x] or others))
+    return getattr(m, pick(m, "Add", "Add", "Sub", "Mul"))(*pick(m, (x, y), (y, x)))
+
+
+def _concatenated(m, x, shapes):
+    axis = ints(m, 1, len(shapes[x]) - 1)
+
+    def rest(shape):
+        return len(shape), shape[:axis], shape[axis + 1 :]
+
+    others = [y for y, shape in shapes.items() if rest(shape) == rest(shapes[x])]
+    parts = [x, *(pick(m, *others) for _ in range(ints(m, 1, 2)))]
+    if m.rng.random() < 0.2:
+        parts.append(m.constant(m.random(*shapes[x])))
+    return m.Concat(*m.rng.permutation(parts).tolist(), axis=axis)
+
+
+def _residual(m, x, shapes):
+    channels = shapes[x][1]
+    y = m.conv(x, channels, channels, pick(m, 1, 3, 5), group=pick(m, 1, channels))
+    return m.Add(*pick(m, (x, y), (m.Relu(y), x)))
+
+
+def _squeezed_and_excited(m, x, shapes):
+    gate = m.conv(m.GlobalAveragePool(x), shapes[x][1], shapes[x][1], 1)
+    return m.Mul(x, pick(m, m.Sigmoid, m.HardSigmoid)(gate))
+
+
+def _gated(m, x, shapes):
+    return m.Mul(x, m.HardSigmoid(x, alpha=1 / 6) if pick(m, 0, 1) else m.Sigmoid(x))
+
+
+def _shuffled(m, x, shapes):
+    _, channels, *image = shapes[x]
+    groups = pick(m, *(count for count in range(1, channels + 1) if channels % count == 0))
+    y = m.Reshape(x, [1, groups, channels // groups, *image])
+    return m.Reshape(m.Transpose(y, perm=[0, 2, 1, *range(3, 3 + len(image))]), list(shapes[x]))
+
+
+BLOCKS = [
+    *[(_joined, (2, 3, 4)), (_concatenated, (2, 3, 4)), (_residual, (4,))] * 2,
+    *[(_squeezed_and_excited, (4,)), (_gated, (2, 3, 4)), (_shuffled, (3, 4))],
+]
+"""Each with the ranks that it takes."""
+
+
+def random_graph(seed, steps=None):
+    """A `Model` with a batch of one, and the names of its outputs."""
+    m = Model((11, 13, 17, 19)[seed % 4], seed)
+    shapes, made = {}, []
+    for index in range(pick(m, 1, 1, 2, 3)):
+        if index == 0 or pick(m, 0, 1):
+            size = pick(m, *[ints(m, 1, 10, 2)] * 4, ints(m, 3, 30, 1), ints(m, 3, 30, 1), [])
+            shape = (1, pick(m, *CHANNELS), *size)
+        x = m.input(*shape)
+        shapes[x] = shape
+    op_types = sorted(set(CASES) - CHANGES_OPSET)
+    # The seeds take the operators in turn, so that few graphs reach them all.
+    favoured = OFTEN + [op_types[seed % len(op_types)]] * 30
+    steps = steps or ints(m, 2, 10)
+    while len(made) < steps:
+        source = x if m.rng.random() < 0.7 else pick(m, *shapes)
+        op_type, nodes = pick(m, *op_types, *favoured), len(m.nodes)
+        is_block = m.rng.random() < 0.3
+        add, ranks = pick(m, *BLOCKS) if is_block else CASES[op_type]
+        is_too_wide = "Softmax" in op_type and math.prod(shapes[source]) > MOST_CLASSES
+        if len(shapes[source]) not in ranks or is_too_wide:
+            continue
+        y = add(m, source, shapes) if is_block else add(m, op_type, source, shapes[source])
+        shape = shape_of(m, y)
+        if shape is None or math.prod(shape) > MOST_ELEMENTS:
+            del m.nodes[nodes:]
+            continue
+        x, shapes[y] = y, shape
+        made.append(y)
+    read = {name for node in m.nodes for name in node.input}
+    m.inputs = [entry for entry in m.inputs if entry.name in read]
+    return m, [y for y in made if y not in read or m.rng.random() < 0.1]
+
+
+def hard_inputs(encoded, rng):
+    """Two real samples, noise, random extremes, and each extreme everywhere."""
+    batches = []
+    for x in encoded:
+        noise = rng.integers(-128, 128, x[:1].shape, dtype=np.int8)
+        extremes = (np.where(noise < limit, -128, 127) for limit in (-128, 0, 128))
+        batches.append(np.concatenate([x[:2], noise, *extremes]).astype(np.int8))
+    return batches
