@@ -65,6 +65,13 @@ def test_a_dataset_alone_gets_a_config_that_runs(tmp_path):
         assert run(path, config.pop("data"), **config).split_facts.counts["train"]
 
 
+def test_many_short_recordings_are_a_window_each(tmp_path):
+    for number, rows in enumerate(pixels(12, 8, 3)):
+        np.savetxt(made(tmp_path / f"set/{number % 2}") / f"{number}.csv", rows, "%d", ",")
+    found = suggest({"data.path": tmp_path / "set"}).values
+    assert found["preprocess"] == [{"step": "window", "size": 8}]
+
+
 def test_a_given_transform_gets_no_preprocessing_beside_it(tmp_path):
     path = npz(tmp_path, x=pixels(9, 8, 8))
     assert suggest({"data.path": path, "transform": "t.h5"}).pipeline().preprocess == ()

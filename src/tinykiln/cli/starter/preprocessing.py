@@ -104,7 +104,9 @@ def _likely_scalings(facts: DatasetFacts) -> list[str]:
 def _shaping_steps(facts: DatasetFacts, graph: Graph | None) -> Steps:
     has = facts.inputs[0].shape
     if graph is None:
-        size = max(min(_USUAL_WINDOW, facts.rows // max(facts.groups, 1) // 10), 1)
+        length, rest = divmod(facts.rows, max(facts.groups, 1))
+        # A few recordings are cut into ranges for the splits. Many of one length are dealt whole.
+        size = max(min(_USUAL_WINDOW, length // (10 if rest or facts.groups < 10 else 1)), 1)
         return [{"step": "window", "size": size}] if facts.are_time_steps else []
     if (size := rows_per_input(facts, graph)) > 1 or facts.are_time_steps:
         horizon = math.prod(graph.outputs[graph.scored_output].shape) // math.prod(
