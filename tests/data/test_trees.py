@@ -82,6 +82,12 @@ def test_classes_are_not_taken_for_splits_nor_wrappers_for_classes(tmp_path, fol
     assert run(root, split={"train": 1}).facts.class_names == classes
 
 
+def test_a_split_beside_a_folder_of_no_known_name_is_no_class_in_silence(tmp_path):
+    names = [f"{folder}/{number}.png" for folder in ("train", "holdout") for number in range(10)]
+    prepared = run(pictures(tmp_path / "data", names))
+    assert prepared.warned('"train" may name a split')
+
+
 def test_folders_that_may_be_splits_or_subjects_are_named(tmp_path):
     names = [f"{top}/{c}/1.png" for top in ("ann", "bob") for c in ("cat", "dog")]
     root = pictures(tmp_path / "set", names)

@@ -93,6 +93,12 @@ def _splits_at(paths: Collection[Parts], depth: int, *, is_top: bool) -> dict[st
             f"The folders {listing(sorted(splits))} lie beside {listing(others)}, so they are not "
             "taken for splits. If they are, set data.path and data.test_path."
         )
+    elif splits and others and len(below) <= len(SPLITS):
+        warn(
+            f"The folders {listing(sorted(below))} are taken for classes, though "
+            f'"{min(splits)}" may name a split. If they are splits, set data.path and '
+            "data.test_path."
+        )
     return {}
 
 
