@@ -2,6 +2,7 @@ PYTHON ?= python3
 # Add clang, litert and tensorflow to run their tests too, as CI does.
 EXTRAS ?= dev
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 comma := ,
 INSTALLED := .venv/installed-$(subst $(comma),-,$(EXTRAS))
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -11,7 +12,7 @@ DEBIAN_TOOLS := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm \
 # Setup compiles no modules, since few are ever imported. Those few must then be kept once compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup tools s3-server test lint lock
+.PHONY: demo setup tools s3-server check test lint lock
 
 demo: setup
 	$(BIN)/tinykiln demo
@@ -35,8 +36,11 @@ s3-server:
 	test -x .tools/bin/minio || micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" \
 		--override-channels --channel conda-forge minio-server
 
+check: lint
+	$(PYTEST) --quick
+
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -3,16 +3,38 @@ from pathlib import Path
 
 import pytest
 
+from tests import requirements
 from tests.requirements import unavailable
 
 pytest_plugins = ["tests.prefect_server", "tests.remote.servers"]
 
 SLOW_FOLDERS = ("operations", "product")
+SLOW_FIXTURES = {"prefect_url", "corpus"}
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    leaves = "Leave out what needs a server, the corpus or the Arm tools, or is marked slow."
+    parser.addoption("--quick", action="store_true", help=leaves)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes seconds, so `make check` leaves it out")
+    config.addinivalue_line("markers", "always: `make check` runs it, though it needs a server")
+    requirements.quick = config.getoption("quick")
+
+
+def pytest_collection_modifyitems(config, items):
     """Slow files go first, so that no worker is left to finish them alone."""
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
+        items[:] = [item for item in items if not _is_slow(item)]
     items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
+
+def _is_slow(item):
+    if item.get_closest_marker("always"):
+        return False
+    return item.get_closest_marker("slow") or SLOW_FIXTURES.intersection(item.fixturenames)
 
 
 @pytest.fixture(scope="session")

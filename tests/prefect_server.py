@@ -88,3 +88,24 @@ def prefect_server(prefect_url, store, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", prefect_url)
     with temporary_settings({PREFECT_API_URL: prefect_url}):
         yield prefect_url
+
+
+@pytest.fixture(scope="session")
+def _built_once(prefect_url, tmp_path_factory):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    from tests.operations.project import write_project
+    from tinykiln import Pipeline, flows
+    from tinykiln.store import Store, using_store
+
+    folder = tmp_path_factory.mktemp("built-once")
+    with temporary_settings({PREFECT_API_URL: prefect_url}), using_store(Store(folder / "home")):
+        flows.build(Pipeline.load(write_project(folder, out="bundle")))
+    return Store(folder / "home")
+
+
+@pytest.fixture
+def warm_store(_built_once, prefect_server, store):
+    """A store in which the tiny project is already built, for tests of what comes after."""
+    shutil.copytree(_built_once.root, store.root)
+    return store

@@ -6,6 +6,9 @@ import shutil
 
 import pytest
 
+quick = False
+"""Set by `--quick`."""
+
 
 def unavailable(reason):
     if os.environ.get("CI"):
@@ -14,6 +17,8 @@ def unavailable(reason):
 
 
 def need_programs(*names):
+    if quick:
+        pytest.skip("other programs are for `make test`")
     for name in names:
         if shutil.which(name) is None:
             unavailable(f"{name} is not installed; run `make tools`")

@@ -229,6 +229,7 @@ with tf.Graph().as_default() as graph:
 """
 
 
+@pytest.mark.slow
 def test_a_frozen_tensorflow_graph(tmp_path, pytestconfig):
     """In a process of its own: TensorFlow is large, and clashes with the tflite-micro wheel."""
     need_module("tensorflow")

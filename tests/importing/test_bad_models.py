@@ -81,6 +81,7 @@ def test_a_file_cut_at_any_length(tmp_path):
         assert f"({length:,} bytes) is truncated" in str(refusal(path))
 
 
+@pytest.mark.slow
 def test_damaged_bytes_never_give_a_traceback(tmp_path):
     rng, refused = np.random.default_rng(0), 0
     for seed in range(12):

@@ -109,6 +109,7 @@ best.register_fake(torch.empty_like)
 
 
 @pytest.mark.parametrize("ending", [torch.cos, best], ids=["unsupported", "no ONNX form"])
+@pytest.mark.slow
 def test_pt2_is_cut(ending, tmp_path):
     class Net(torch.nn.Linear):
         def forward(self, x):

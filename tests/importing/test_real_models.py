@@ -124,6 +124,7 @@ def test_the_torchscript_exporter(opset, fold, example, tmp_path):
     assert_is_the_network(import_and_compare(path), example)
 
 
+@pytest.mark.slow
 def test_a_module_exports_to_equal_bytes_and_is_left_as_it_was(example, tmp_path):
     module = Network()
     module.excite.eval()
@@ -141,6 +142,7 @@ def test_a_traced_module(example, tmp_path):
     assert_is_the_network(import_and_compare(tmp_path / "model.onnx"), example)
 
 
+@pytest.mark.slow
 def test_a_module_that_does_not_take_the_shape(tmp_path):
     with pytest.raises(InputError, match=r"inputs of shape \[\[1, 3\]\]"):
         export_onnx(nn.Linear(4, 2), (1, 3), tmp_path / "model.onnx")
@@ -156,17 +158,20 @@ def pt2(example):
     return buffer.getvalue()
 
 
+@pytest.mark.slow
 def test_a_pt2_file(pt2, example, tmp_path):
     (tmp_path / "model.pt2").write_bytes(pt2)
     assert_is_the_network(formats.read_model(tmp_path / "model.pt2"), example)
 
 
+@pytest.mark.slow
 def test_a_pt2_file_that_is_cut_short(pt2, tmp_path):
     (tmp_path / "model.pt2").write_bytes(pt2[:5000])
     with pytest.raises(InputError, match=r"\(5,000 bytes\) is truncated"):
         formats.read_model(tmp_path / "model.pt2")
 
 
+@pytest.mark.slow
 def test_a_pt2_file_with_pickled_weights_is_not_loaded(pt2, tmp_path):
     path = tmp_path / "model.pt2"
     with zipfile.ZipFile(io.BytesIO(pt2)) as source, zipfile.ZipFile(path, "w") as target:
@@ -177,6 +182,7 @@ def test_a_pt2_file_with_pickled_weights_is_not_loaded(pt2, tmp_path):
         formats.read_model(path)
 
 
+@pytest.mark.slow
 def test_onnx_node_cases_match_or_are_refused_by_name(tmp_path):
     """All inputs but the first are made constants, as weights and shapes are in real models."""
     from onnx.backend.test.case.node import collect_testcases

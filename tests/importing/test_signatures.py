@@ -40,6 +40,7 @@ def twelve_heads(tmp_path_factory):
     return converted(tmp_path_factory.mktemp("keras") / "model.tflite", 12)
 
 
+@pytest.mark.slow
 def test_ports_have_the_authors_names_in_the_files_order(twelve_heads):
     with collecting_warnings() as warnings:
         graph = read_model(twelve_heads, {"sound": [3], "serving_default_motion:0": [1, 4]})

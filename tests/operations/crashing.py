@@ -12,8 +12,7 @@ from tinykiln.base import notices
 from tinykiln.flows import build
 
 # Loaded once here, instead of in every child.
-_HEAVY = ("torch", "onnx", "onnxscript.optimizer", "h5py", "tinykiln.quantize", "tinykiln.codegen")
-_HEAVY += ("fastapi", "prefect.flow_engine", "prefect.task_engine", "tinykiln.formats.onnx")
+_HEAVY = ("fastapi", "prefect.flow_engine", "prefect.task_engine")
 
 
 def _build_until_killed(pipeline, killed):

@@ -108,6 +108,7 @@ def test_a_scheduled_run_checks_the_config_as_it_is_now(tmp_path, prefect_server
         run_flow(flow, flow_run=run, parameters=run.parameters)
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_prefect_yaml_with_a_process_worker(tmp_path, prefect_server):
     config = write_project(tmp_path)
     (elsewhere := tmp_path / "elsewhere").mkdir()

@@ -48,6 +48,7 @@ def test_a_late_schema_is_the_one_that_prefect_derives():
     assert isinstance(build.validate_parameters({"pipeline": {"seed": 3}})["pipeline"], Pipeline)
 
 
+@pytest.mark.slow
 def test_the_server_is_where_we_start_it_from():
     assert callable(pkgutil.resolve_name(internals.SERVER_FACTORY))
     assert pkgutil.resolve_name(internals.LEASES_ON_DISK).ConcurrencyLeaseStorage

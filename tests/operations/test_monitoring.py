@@ -142,6 +142,7 @@ def test_our_server_is_not_asked_through_a_proxy(tmp_path, prefect_server, varia
     runs.task_states(prefect_server, runs.flow_runs(prefect_server, word)[0]["id"], 3)
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_served_run_that_is_killed_notifies(tmp_path, inbox, prefect_server):
     block, messages = inbox
     pids = tmp_path / "pids"

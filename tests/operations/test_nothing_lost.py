@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from tests.operations.processes import TINYKILN, python, started
 from tests.operations.project import CENTRES, whole, write_data, write_model, write_project
@@ -33,19 +34,28 @@ def undisturbed(config):
         return whole(built(config, out="undisturbed").out)
 
 
+@pytest.fixture(scope="module")
+def renewed(prefect_url, tmp_path_factory):
+    """The undisturbed manifest after `renew`."""
+    renew(config := write_project(tmp_path_factory.mktemp("renewed")))
+    with temporary_settings({PREFECT_API_URL: prefect_url}):
+        return undisturbed(config)
+
+
 def renew(config):
     write_model(config.with_name("net.onnx"), CENTRES + 0.1)
     write_data(config.with_name("data.npz"), 150)
 
 
-def test_kill_9_in_every_step(config, tmp_path, store):
+@pytest.mark.usefixtures("warm_store")
+def test_kill_9_in_every_step(config, tmp_path, store, renewed):
     first = built(config)
     renew(config)
     (killed := tmp_path / "killed").mkdir()
     with started(python("tests.operations.crashing", "main", config, killed)) as runs:
         assert runs.finish() == 0
     assert {path.name for path in killed.iterdir()} == {stage.name for stage in first.stages}
-    assert whole(first.out) == undisturbed(config)
+    assert whole(first.out) == renewed
     assert list(store.work.iterdir()) == []
 
 
@@ -89,7 +99,8 @@ def test_a_dataset_that_changes_while_it_is_read(config):
 
 
 @pytest.mark.parametrize("on_the_disk", ["store", "bundle"])
-def test_a_full_disk(config, tmp_path, store, on_the_disk):
+@pytest.mark.usefixtures("warm_store")
+def test_a_full_disk(config, tmp_path, store, on_the_disk, renewed):
     (disk := tmp_path / "disk").mkdir()
     # A mount namespace of its own, so the small file system needs no root and ends with the test.
     mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
@@ -110,4 +121,4 @@ def test_a_full_disk(config, tmp_path, store, on_the_disk):
         assert "Traceback" not in run.output
     assert len(refusals) >= 3 and all(f'disk is full at "{disk}' in line for line in refusals)
     assert {"tinykiln cache" in line for line in refusals} == {on_the_disk == "store"}
-    assert whole(tmp_path / "new") == undisturbed(config)
+    assert whole(tmp_path / "new") == renewed

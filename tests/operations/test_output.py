@@ -32,6 +32,7 @@ def test_the_manifest_lists_every_file_and_none_is_a_link_to_the_store(out, stor
 
 
 @pytest.mark.parametrize("atomic", [True, False])
+@pytest.mark.slow
 def test_kill_9_at_any_file_operation_leaves_the_old_folder_or_the_new(tmp_path, store, atomic):
     with started(python("tests.operations.killing", "main", tmp_path / "root", atomic)) as run:
         assert run.finish() == 0

@@ -8,6 +8,7 @@ import uuid
 
 import httpx
 import psutil
+import pytest
 
 from tests.operations import runs
 from tests.operations.processes import PREFECT, TINYKILN, is_gone, started
@@ -50,6 +51,7 @@ class Site:
         return {stage["name"]: stage["cached"] for stage in stages}
 
 
+@pytest.mark.slow
 def test_serving(tmp_path):
     site = Site(tmp_path)
     with site.command("prepare", "tiny.yaml", "--out", "early") as early:

@@ -63,6 +63,7 @@ def edges(url, state):
     return {n["label"]: {nodes[p["id"]]["label"] for p in n["parents"]} for n in nodes.values()}
 
 
+@pytest.mark.always
 def test_a_builds_page(config, prefect_server):
     def build(**overrides):
         return flows.build(Pipeline.load(config, overrides), return_state=True)
@@ -133,6 +134,7 @@ def test_what_is_typed_in_the_form_is_kept_or_named(config, submit, capsys):
         deployments.build(str(config), overrides=["model=null"])
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_run_that_is_cancelled_last_thing_publishes_nothing(
     config, submit, prefect_server, monkeypatch, capsys
 ):
@@ -149,6 +151,7 @@ def test_a_run_that_is_cancelled_last_thing_publishes_nothing(
     assert f"{run['name']}: Cancelled." in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_run_that_is_cancelled_too_late_says_what_it_wrote(
     config, submit, prefect_server, monkeypatch, capsys
 ):

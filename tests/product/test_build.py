@@ -58,6 +58,7 @@ def test_only_what_depends_on_a_change_runs_again(cli, project, tmp_path):
     assert not changed & {"ingest-dataset", "split-dataset", "generate-calibration"}
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_failed_gate_keeps_the_last_bundle_and_leaves_a_report(cli, project, tmp_path):
     cli("build", project)
     good = folder_digests(tmp_path / "bundle")
@@ -87,6 +88,7 @@ def test_a_collapse_fails_the_build_with_no_gate_set(cli, project, tmp_path):
     assert not (tmp_path / "bundle").exists()
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_accuracy_never_comes_from_the_training_rows(cli, project):
     with np.load("data.npz") as data:
         np.savez("wrong.npz", x=data["x"] * 1.01, y=(data["y"] + 1) % 3)
@@ -137,6 +139,7 @@ def test_a_whitening_matrix_that_outgrows_the_flash_is_refused(cli, project):
     assert "8 x 8 matrix needs 256 bytes of flash and the target has 200" in refused.err
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_float_mode_gives_float_c_and_no_int8_files(cli, project, tmp_path):
     settings = ["--set", "quantization.mode=float", "--set", "golden.formats=[c, onnx, nnpackage]"]
     report = cli("build", project, *settings, "--json").json["report"]
@@ -148,6 +151,7 @@ def test_float_mode_gives_float_c_and_no_int8_files(cli, project, tmp_path):
     assert "_SCALE" not in (tmp_path / "bundle/host/model.h").read_text()
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_device_alone_is_scored_on_the_host_and_can_go_to_an_npu(cli, project, tmp_path):
     need_programs("arm-none-eabi-gcc", "qemu-system-arm")
     settings = ["--set", "external_compilers=[vela]", "--set", "gates.max_instructions=100000"]

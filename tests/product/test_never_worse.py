@@ -25,6 +25,7 @@ def ids(cli):
     return [entry["id"] for entry in cli("history", "bundle", "--json").json["entries"]]
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_deployment_guards_a_first_release_bundle_and_keeps_its_history(cli, project, tmp_path):
     bundle = tmp_path / "bundle"
     shutil.unpack_archive(STORED / "bundle-v1.zip", bundle)
@@ -54,6 +55,7 @@ def test_a_deployment_guards_a_first_release_bundle_and_keeps_its_history(cli, p
     assert cli("compare", "bundle", f"bundle.history/{old}", "--json").json["identical"]
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_the_baseline_runs_with_its_own_preprocessing_on_todays_data(cli, project, tmp_path):
     write_data(tmp_path / "test.npz", 300)
     common = ["build", project, *GATE, "--test-data", "test.npz", "--set", "upload=share"]
@@ -100,6 +102,7 @@ def test_a_baseline_scores_again_what_it_recorded(kind, cli, tmp_path):
     assert past["below_today"][0]["measured"] == pytest.approx(0, abs=1e-6)
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_float_bundle_is_compared_by_its_record(cli, project, tmp_path):
     common = ["build", project, *GATE, "--set", "quantization.mode=float"]
     cli(*common)

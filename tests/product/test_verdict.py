@@ -77,6 +77,7 @@ def test_a_grid_without_labels_passes_a_tight_gate(build, tmp_path):
     assert (report["scores"]["metric"], report["scores"]["head"]) == ("agreement", "cells")
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_chance_is_in_the_verdict_and_a_floor_fails_it(cli, build, project, tmp_path):
     config = {"model": "net.onnx", "data": "data.npz"}
     _, report = build(config, gates={"min_accuracy": 1})

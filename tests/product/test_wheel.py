@@ -64,6 +64,7 @@ def wheel(source):
     return next(source.glob("dist/*.whl"))
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_of_the_package(wheel):
     wanted = {
         f"{installed}/{path.relative_to(ROOT / folder)}"
@@ -75,6 +76,7 @@ def test_the_wheel_holds_every_file_of_the_package(wheel):
         assert {name for name in archive.namelist() if name.startswith("tinykiln/")} == wanted
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_the_wheel_with_no_server(wheel, store, tmp_path):
     need_programs("arm-none-eabi-gcc", "qemu-system-arm")
     site = tmp_path / "site"
