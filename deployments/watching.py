@@ -17,7 +17,7 @@ from tinykiln.config.pipeline import Pipeline
 from tinykiln.config.urls import Url
 from tinykiln.remote.listing import list_files
 from tinykiln.store.digests import files_under, json_digest, stamp
-from tinykiln.training import named_files
+from tinykiln.training import scripts
 
 ON_CHANGE_TAG = "on-change"
 
@@ -73,9 +73,7 @@ def fingerprint(config: Path) -> str:
 def _sources(pipeline: Pipeline) -> list[Path | Url]:
     data, train = pipeline.data, pipeline.train
     places = [pipeline.model, pipeline.transform, data and data.path, data and data.test_path]
-    if train:
-        # The program and its script. A later file may be one that the training writes.
-        places += [*named_files(train)[:2], *train.files]
+    places += scripts(train) if train else []
     return [place for place in places if place]
 
 

@@ -17,11 +17,10 @@ from tinykiln.config.preprocess import WindowStep
 from tinykiln.config.targets import TargetSpec
 from tinykiln.data.axes import fit_targets
 from tinykiln.data.dataset.canonical import Batch
-from tinykiln.evaluate import AnomalyScore, output_forms, regression
+from tinykiln.evaluate import AnomalyScore, metrics, output_forms, regression
 from tinykiln.evaluate.forms import squeezed
 from tinykiln.evaluate.heads import ClassAxis, Head, find_head
 from tinykiln.evaluate.judges import Detection, Errors, Judge, TopOne
-from tinykiln.evaluate.metrics import Measure
 from tinykiln.evaluate.overlaps import Overlaps
 from tinykiln.formats import input_layout, read_model
 from tinykiln.ir import Array, Graph
@@ -63,8 +62,8 @@ class Contest:
     head: HeadKind | None
     class_axis: ClassAxis | None
 
-    def measures(self, *others: Entrant) -> list[Measure]:
-        """The others' first."""
+    def judged(self, *others: Entrant) -> Judge:
+        """The others' results come first."""
         entrants, judge = [*others, self.entrant], None
         shape = self.entrant.graph.outputs[self.entrant.graph.scored_output].shape
         steps_first = self.task == "forecasting" and self.entrant.takes.layout == "channels_last"
@@ -78,7 +77,7 @@ class Contest:
             judge = judge or self._judge(entrants, results, labels)
             judge.add(results, labels)
         assert judge is not None
-        return judge.measures()
+        return judge
 
     def _judge(self, entrants: list[Entrant], results: list[Array], labels: Array) -> Judge:
         if self.entrant.anomaly:
@@ -108,13 +107,17 @@ def compare(
     with collecting_warnings():  # Today's model has said its own, and the other's are of no use.
         try:
             _check_same_question(earlier, contest, settings)
-            old, new = contest.measures(_entrant(baseline, earlier, contest.entrant, work))
+            judge = contest.judged(_entrant(baseline, earlier, contest.entrant, work))
+            old, new = judge.measures()
             found["today"] = regression.accuracy(scores.metric, old)
             found["below_today"] = regression.paired_losses(scores.metric, old, new)
+            if isinstance(judge, Errors):
+                found["below_today"] += regression.worst_target(judge.losses_by_target())
+            found["is_near_chance"] = metrics.is_near_chance(scores.metric, old)
         except InputError as error:
             is_ours = str(error)[0].islower()
             found["why_unpaired"] = str(error) if is_ours else "its inputs do not fit today's data"
-            old, (new,) = None, contest.measures()
+            old, (new,) = None, contest.judged().measures()
     if (recorded := earlier.scores) and recorded.metric == scores.metric:
         found["recorded"] = regression.recorded_accuracy(recorded, new)
         found["below_recorded"] = regression.unpaired_losses(recorded, new)

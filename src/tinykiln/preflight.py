@@ -14,7 +14,7 @@ from tinykiln.config.urls import Url, local
 from tinykiln.formats import model_files
 from tinykiln.output import check_replaceable
 from tinykiln.remote.access import check_installed
-from tinykiln.remote.upload import check_upload
+from tinykiln.remote.upload import archive_at, check_upload
 from tinykiln.targets import check_tools, core_of
 from tinykiln.targets.external import check_external, check_has_model
 from tinykiln.training import check_training
@@ -44,7 +44,7 @@ def check_out(flow: str, pipeline: Pipeline, out: Path) -> None:
         check_upload(pipeline.upload)
         if isinstance(pipeline.upload, Path) and pipeline.upload.is_relative_to(out.absolute()):
             raise InputError(f'`upload` lies in the output folder "{out}". Choose another place.')
-    if pipeline.gates.max_regression is not None and pipeline.baseline != pipeline.upload:
+    if pipeline.gates.max_regression is not None and not is_baseline_uploaded(pipeline):
         _check_exists("The baseline", pipeline.baseline)
 
 
@@ -129,6 +129,12 @@ def refit_notices(pipeline: Pipeline) -> list[str]:
         "model only if it was trained after `prepare` with the same data, split and seed; to be "
         "sure, set `transform` to the transform.h5 that `prepare` wrote."
     ]
+
+
+def is_baseline_uploaded(pipeline: Pipeline) -> bool:
+    """Then there is none until the first upload."""
+    baseline, upload = pipeline.baseline, pipeline.upload
+    return bool(baseline and upload and archive_at(baseline) == archive_at(upload))
 
 
 def host_of(pipeline: Pipeline) -> TargetSpec:

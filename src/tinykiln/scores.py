@@ -10,6 +10,7 @@ ROUNDING = 1e-12
 
 Metric = Literal["top-1", "mean-iou", "f1", "rmse", "auc", "agreement", "sqnr"]
 Kind = Literal["classes", "cells", "labels", "values"]
+Role = Literal["baseline", "uploaded", "standing"]
 
 POINTS: dict[Metric, str] = {
     "top-1": "of accuracy against the float model",
@@ -96,6 +97,8 @@ class Scores(BaseModel, frozen=True):
     int8_confusion: list[list[int]] | None = None
     """Rows are labels, columns predictions. None above 100 classes."""
     by_class: list[ClassScore] = []
+    r2_by_target: list[float | None] = []
+    """The C's, where there are from 2 to 100 targets. None for one that is constant."""
     normal_class: str | None = None
     anomaly_threshold: float | None = None
     anomalies_caught: float | None = None
@@ -111,6 +114,8 @@ class Loss(BaseModel, frozen=True):
     """The most that sampling noise explains."""
     is_capped: bool = False
     """Of R², with no sample counting for more than a wrong answer does."""
+    column: int | None = None
+    """Of R² in this one of several targets."""
 
     def limit(self, allowed: float) -> float:
         return max(allowed, self.noise)
@@ -124,8 +129,8 @@ class Comparison(BaseModel, frozen=True):
 
     id: str
     """The earlier bundle's, as in its history."""
-    is_standing: bool
-    """It is the one that this build replaces."""
+    role: Role
+    """The config's `baseline`, or the one that this build replaces at `upload` or in `out`."""
     is_baseline: bool = False
     """It is the one for `gates.max_regression`."""
     is_guarded: bool = False
@@ -135,6 +140,10 @@ class Comparison(BaseModel, frozen=True):
     """What that bundle scored on its own test data."""
     today: float | None = None
     """What its model scores on this build's test data."""
+    is_near_chance: bool = False
+    """Its model is, on this build's test data."""
+    setbacks: list[str] = []
+    """What it had and this build has lost, though the scores need not show it."""
     why_unpaired: str | None = None
     may_have_seen: bool = False
     """Today's test samples may have been among its training samples."""

@@ -4,16 +4,16 @@ import logging
 import os
 import re
 import selectors
-import shlex
 import signal
 import subprocess
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 
 from tinykiln.base.errors import InputError, TransientError, listing
-from tinykiln.base.notices import check_stop
+from tinykiln.base.notices import check_stop, warn
 from tinykiln.base.tools import child_process
 from tinykiln.config.training import TrainSpec
 from tinykiln.store import Source
@@ -25,6 +25,8 @@ log = logging.getLogger("tinykiln.train")
 MODEL_FILE = "model.onnx"
 """Exporters need a suffix. A model of another kind is renamed by its content."""
 _PLACEHOLDER = re.compile(r"\{(prepared|model|seed)\}")
+_WORD = re.compile(r"""[^\s;&|<>()"']+""")
+_MODULE = re.compile(r"\w{1,200}(\.\w+)*$")
 _SUFFIXES = (".onnx", ".tflite", ".pt2")
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _BY_A_SHELL = 128
@@ -40,12 +42,26 @@ def check_training(spec: TrainSpec) -> None:
 
 
 def named_files(spec: TrainSpec) -> list[Path]:
-    """Also after an "=", and as a module for `python -m`. A folder may be where it writes."""
-    words = spec.command[1:]
-    names = [word.rpartition("=")[2] for word in words]
-    names += [f"{word.replace('.', '/')}.py" for word in words]
-    found = [spec.folder / name for name in (*words, *names) if _is_file(spec.folder / name)]
+    """Also after an "=", inside a shell's line, and as a module or a package for `python -m`.
+
+    Any other folder may be where it writes.
+    """
+    words = [*spec.command[1:], *(part for word in spec.command for part in _WORD.findall(word))]
+    names = [*words, *(word.rpartition("=")[2] for word in words)]
+    found = [spec.folder / name for name in names if _is_file(spec.folder / name)]
+    for module in (word for flag, word in pairwise(words) if flag == "-m" and _MODULE.match(word)):
+        top = spec.folder / module.partition(".")[0]
+        found += [x for x in (top.with_suffix(".py"), *sorted(top.rglob("*.py"))) if _is_file(x)]
     return list(dict.fromkeys([_program(spec), *found, *spec.files]))
+
+
+def scripts(spec: TrainSpec) -> list[Path]:
+    """Those of its files that it surely does not write."""
+    return [
+        path
+        for path in named_files(spec)
+        if path in spec.files or path.suffix in (".py", ".sh") or os.access(path, os.X_OK)
+    ]
 
 
 def named_digests(spec: TrainSpec) -> dict[str, str]:
@@ -65,7 +81,12 @@ def train(spec: TrainSpec, prepared: Path, folder: Path, seed: int) -> None:
     """Leaves the model in `folder`."""
     values = {"prepared": str(prepared), "model": str(folder / MODEL_FILE), "seed": str(seed)}
     words = [_PLACEHOLDER.sub(lambda found: values[found[1]], word) for word in spec.command]
-    logging.getLogger("tinykiln.tools").info("$ %s", shlex.join(words))
+    program, *others = named_files(spec)
+    if not (others or program.parent == spec.folder):
+        warn(
+            "The `train` command names no file, so a change to its code will not "
+            "train again. List that code in train.files."
+        )
     last: deque[str] = deque(maxlen=_TAIL_LINES)
     with child_process(
         words,

@@ -10,8 +10,10 @@ from tests.product.test_stored_bundle import STORED
 from tinykiln import InputError
 from tinykiln.config.gates import GatesSpec
 from tinykiln.evaluate import metrics, regression
+from tinykiln.evaluate.judges import Errors
 from tinykiln.report.facts import Report
 from tinykiln.report.judging import judge
+from tinykiln.report.setbacks import find_setbacks
 from tinykiln.scores import MAX_SILENT_DROP, Comparison, Loss, Scores
 
 
@@ -59,7 +61,7 @@ def report():
 
 
 def gates_of(report, max_regression=None, **fields):
-    known = {"id": "a", "is_standing": True, "recorded_metric": "top-1", "recorded": 1, "today": 1}
+    known = {"id": "a", "role": "standing", "recorded_metric": "top-1", "recorded": 1, "today": 1}
     past = Comparison(**known | fields, is_baseline=max_regression is not None)
     spec = GatesSpec(max_regression=max_regression)
     return judge(report.model_copy(update={"comparisons": [past]}), spec)
@@ -88,3 +90,40 @@ def test_a_large_loss_within_the_noise_is_a_warning(report):
     judged = gates_of(report, 0.01, below_today=[Loss(measured=0.25, noise=0.3)])
     assert judged.passed and judged.gates[0].limit == 0.3
     assert "25.0 points below the baseline" in judged.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "classes", "complaint"),
+    [
+        ({}, {}, "012", None),
+        ({}, {}, "0", "no samples of the classes 1, 2"),
+        ({}, {"near_chance": True}, "012", "near chance"),
+        ({"near_chance": True}, {"near_chance": True}, "012", None),
+        ({}, {"samples": 2}, "012", "from 300 to 2"),
+        ({"r2_by_target": [0.9, 0.9]}, {"r2_by_target": [0.9, -3]}, "012", "columns 1"),
+        ({"anomalies_caught": 1}, {"anomalies_caught": 0}, "012", "catches 0%"),
+    ],
+)
+def test_what_a_steady_score_would_hide_fails_the_guard(then, now, classes, complaint, report):
+    usual = report.scores.model_dump() | {"samples": 300}
+    earlier = report.model_copy(update={"scores": Scores(**usual | then)})
+    scores = Scores(**usual | now)
+    today = metrics.Measure(1.0, np.ones(scores.samples), 1.0)
+    recorded = earlier.scores.model_copy(update={"int8_value": 0.9})
+    found = {"is_guarded": True, "below_recorded": regression.unpaired_losses(recorded, today)}
+    past = Comparison(id="a", role="standing", recorded_metric="top-1", **found)
+    setbacks = list(find_setbacks(earlier, scores, set(classes), past))
+    (gate,) = gates_of(report, **found, setbacks=setbacks).gates
+    assert gate.passed == (complaint is None) == (gate.measured <= gate.limit)
+    assert (complaint or "a gain") in gate.sentence
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_quiet_target_is_compared_by_its_own_spread(sign):
+    rng, judge = np.random.default_rng(0), Errors("regression")
+    targets = rng.normal(size=(300, 2)) * [100, 1]
+    old, new = targets + 0.1 * rng.normal(size=(2, 300, 2))
+    judge.add([old, new * [1, sign]], targets)
+    assert not regression.paired_losses("rmse", *judge.measures())[0].exceeds(0.01)
+    (worst,) = regression.worst_target(judge.losses_by_target())
+    assert worst.exceeds(0.01) == (sign < 0) == (judge.result()["r2_by_target"][1] < 0)

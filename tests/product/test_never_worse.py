@@ -83,6 +83,21 @@ def test_the_baseline_runs_with_its_own_preprocessing_on_todays_data(cli, projec
     assert (tmp_path / "share/bundle.zip").read_bytes() == uploaded
 
 
+def test_a_trial_in_another_folder_cannot_spoil_the_upload(project, tmp_path):
+    settings = {"config": str(project), "overrides": ["upload=share"]}
+    deployments.build(**settings)
+    uploaded = (tmp_path / "share/bundle.zip").read_bytes()
+    write_model(tmp_path / "bad.onnx", np.roll(CENTRES, 1, axis=0))
+    with pytest.raises(CheckError, match="the uploaded bundle"):
+        deployments.build(**settings, model="bad.onnx", out="trial")
+    assert (tmp_path / "share/bundle.zip").read_bytes() == uploaded
+
+    deployments.build(**settings, seed=1, out="trial")
+    second = whole(tmp_path / "trial")
+    assert all(stage.cached for stage in deployments.build(**settings, seed=1, out="trial").stages)
+    assert whole(tmp_path / "trial") == second
+
+
 def series_case():
     """Channels first, with a second output, so that the export has an order to get right."""
     case, model = make_case("classes", 0, False, 40), Model(seed=1)

@@ -109,8 +109,25 @@ def test_the_files_that_count(tmp_path):
     assert sorted(training.changed_files(spec, before)) == ["fit.py", "lib", "rates.yaml"]
 
 
+@pytest.mark.parametrize(
+    ("line", "counted"),
+    [
+        ("sh -m pkg --config rates.yaml", ["pkg/__main__.py", "pkg/net.py"]),
+        ("sh -c 'cd .; python -m fit'", ["fit.py"]),
+        ("sh -c 'python \"fit.py\" > log'", ["fit.py"]),
+    ],
+)
+def test_scripts_are_found_in_packages_and_shell_lines(line, counted, tmp_path):
+    (tmp_path / "pkg").mkdir()
+    for name in ("pkg/__main__.py", "pkg/net.py", "fit.py", "rates.yaml", "log"):
+        (tmp_path / name).touch()
+    spec = TrainSpec(command=f"{line} {{prepared}} {{model}}", folder=tmp_path)
+    assert training.scripts(spec)[1:] == [tmp_path / name for name in counted]
+
+
 def test_the_config(cli, tmp_path):
     config = write_training_project(tmp_path)
+    assert Pipeline.load(config).settings()["train"] is True
     assert Pipeline.load(config, {"model": "net.onnx"}).train is None
     for setting, complaint in {
         "train=python train.py {prepared}": "must use {model}",

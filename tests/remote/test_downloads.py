@@ -174,7 +174,13 @@ def test_a_config_shows_a_url_without_its_secrets(tmp_path):
     shown = [repr(pipeline), pipeline.model_dump_json(), pipeline.model_dump(), pipeline.settings()]
     assert SECRET not in str(shown)
     assert Pipeline(model=(tmp_path / "a b.onnx").as_uri()).model == tmp_path / "a b.onnx"
-    for bad in (f"s3://key:{SECRET}@bucket/x", f"http://me:{SECRET}/x@127.0.0.1/x", "s3://"):
+    for bad in (
+        f"s3://key:{SECRET}@bucket/x",
+        f"http://me:{SECRET}/x@127.0.0.1/x",
+        "s3://",
+        f"http:/me:{SECRET}@127.0.0.1/x",
+        [f"http://me:{SECRET}@127.0.0.1/x?token={SECRET}"],
+    ):
         with pytest.raises(InputError, match="model: ") as failure:
             Pipeline.load(None, {"model": bad})
         assert SECRET not in str(failure.value)

@@ -1,7 +1,9 @@
 """A reader sees the old upload or the new one, wherever the transfer stops."""
 
+import io
 import socket
 import threading
+import zipfile
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -10,6 +12,12 @@ import pytest
 from tinykiln import InputError, TransientError
 from tinykiln.config.urls import Url
 from tinykiln.remote.upload import archive_at, check_upload, upload
+
+
+def bundle(manifest):
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        archive.writestr("manifest.json", manifest)
+    return zipped.getvalue()
 
 
 @contextmanager
@@ -39,7 +47,7 @@ def failing_link(port, budget):
 
 
 def test_a_broken_transfer_leaves_the_old_bundle(bucket, s3_server, monkeypatch, tmp_path):
-    old, new = (np.random.default_rng(seed).bytes(2_000_000) for seed in (0, 1))
+    old, new = (bundle(np.random.default_rng(seed).bytes(2_000_000)) for seed in (0, 1))
     archive, target = tmp_path / "bundle.zip", archive_at(Url(bucket.url("kws/")))
     archive.write_bytes(old)
     assert upload(archive, target) and not upload(archive, target)
@@ -55,7 +63,7 @@ def test_a_broken_transfer_leaves_the_old_bundle(bucket, s3_server, monkeypatch,
 
 
 def test_a_folder_takes_an_upload_but_keeps_a_strangers_zip(tmp_path):
-    (tmp_path / "made.zip").write_bytes(b"bundle")
+    (tmp_path / "made.zip").write_bytes(bundle(b"{}"))
     target = archive_at(tmp_path / "share")
     assert upload(tmp_path / "made.zip", target) and not upload(tmp_path / "made.zip", target)
     assert list(target.parent.iterdir()) == [tmp_path / "share/bundle.zip"]

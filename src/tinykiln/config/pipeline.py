@@ -117,9 +117,10 @@ class Pipeline(Operations):
 
     def settings(self) -> dict[str, Any]:
         """What decides a bundle's content, for its manifest: no paths, nothing about the run."""
-        return self.model_dump(
-            mode="json", exclude=set(Operations.model_fields), context={"without_paths": True}
-        )
+        # A command may hold a credential, and what it made is among the sources.
+        left_out = {*Operations.model_fields, "train"}
+        dumped = self.model_dump(mode="json", exclude=left_out, context={"without_paths": True})
+        return dumped | ({"train": True} if self.train else {})
 
     def fitted_steps(self) -> list[str]:
         """The steps of `preprocess` that follow the data while the model's weights do not."""

@@ -1,6 +1,7 @@
 """Validation errors in the user's terms: the line, the key and the nearest right spelling."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from typing import Any, get_args
 
@@ -10,6 +11,7 @@ from pydantic_core import ErrorDetails
 from tinykiln.config.document import Document, KeyPath
 
 _MOST_SHOWN = 20
+_URL_SECRETS = re.compile(r"""(?<=://)[^/\s]*@|(?<=\w)\?\w[^\s'"]*=[^\s'"]*""")
 
 
 def describe_problems(error: ValidationError, document: Document, root: type[BaseModel]) -> str:
@@ -56,7 +58,7 @@ def _written_keys(detail: ErrorDetails, values: Any) -> KeyPath:
 
 def _complaint(detail: ErrorDetails, root: type[BaseModel]) -> str:
     context = detail.get("ctx", {})
-    given = repr(detail["input"])
+    given = _URL_SECRETS.sub("", repr(detail["input"]))
     given = given if len(given) <= 60 else f"{given[:57]}..."
     match detail["type"]:
         case "extra_forbidden":

@@ -18,6 +18,7 @@ from tinykiln.base.errors import InputError
 from tinykiln.config.base import ConfigPath
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_MISTYPED = re.compile(r"\s*(https?|s3)(:/(?!/)|:\\)", re.IGNORECASE)
 _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 MAX_URL_CHARACTERS = 8192
 
@@ -61,6 +62,8 @@ class Url:
 def _url_or_path(value: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
     if isinstance(value, Url):
         return value
+    if isinstance(value, str) and _MISTYPED.match(value):
+        raise ValueError('a URL needs "://" after its scheme, as in s3://bucket/folder')
     if not (isinstance(value, str) and (scheme := _SCHEME.match(text := value.strip()))):
         return as_path(value)
     rest = text[scheme.end() :]

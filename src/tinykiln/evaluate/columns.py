@@ -21,6 +21,7 @@ _FLOAT_RESOLUTION = 1e-6
 _LEAST_SPREAD = 1e-7
 _LEAST_LONE_PROBABILITY_SPREAD = 1e-4
 _MOSTLY = 0.75
+_ENOUGH_SAMPLES = 10
 _MAX_GRID_ELEMENTS = 256
 """In a larger grid, single elements are often idle. Its cells and slices are judged instead."""
 _FEW_STEPS = 2
@@ -46,7 +47,7 @@ class Columns:
         self._exact, self._approximate, self._targets = Spread(), Spread(), Spread()
         size = form.origins.size
         self._noise, self._zeros, self._misses = np.zeros(size), np.zeros(size), np.zeros(size)
-        self._worst = np.zeros((0, size))
+        self._worst, self._nearer = np.zeros((0, size)), np.zeros(size)
 
     def add(self, exact: Array, approximate: Array, targets: Array | None = None) -> None:
         exact, approximate = as_rows(exact), as_rows(approximate)
@@ -57,8 +58,9 @@ class Columns:
         self._worst = greatest(np.concatenate([self._worst, errors]))
         self._zeros += (exact == 0).sum(axis=0)
         if targets is not None:
-            self._targets.add(as_rows(targets))
-            self._misses += np.square(exact - as_rows(targets)).sum(axis=0)
+            self._targets.add(targets := as_rows(targets))
+            self._misses += np.square(exact - targets).sum(axis=0)
+            self._nearer += (np.abs(exact - targets) < np.abs(approximate - targets)).sum(axis=0)
 
     def losses(self) -> Iterator[Loss]:
         if (freedom := self._exact.count - 2 * TRIMMED - 1) < 1:
@@ -94,13 +96,17 @@ class Columns:
         noise = np.maximum(self._noise - self._worst.sum(axis=0), 0) / (count - TRIMMED)
         counts = self._varies(self._exact)
         if self._targets.count > 2 * TRIMMED:
-            spread = np.maximum(spread, self._targets.trimmed_variances)
+            # Wild targets, such as -99 for a missing one, must not excuse a column that the float
+            # model nearly always gets nearer.
+            is_useful = self._nearer > _MOSTLY * self._targets.count + _ENOUGH_SAMPLES
+            spread = np.maximum(spread, self._targets.trimmed_variances * ~is_useful)
             counts &= self._varies(self._targets)
         floored = self._form.probabilities.ravel()
         if self._is_strict:
             floored = floored & (np.abs(self._exact.means - 0.5) > 0.5 - _NEAR_AN_END)
-        else:  # A unit behind a ReLU that seldom fires has next to no spread.
-            counts &= floored | (self._zeros <= _MOSTLY * count)
+        else:  # A unit behind a ReLU that seldom fires has next to no spread, unless int8 mutes it.
+            is_mute = (self._zeros <= count - _ENOUGH_SAMPLES) & (self._approximate.variances == 0)
+            counts &= floored | is_mute | (self._zeros <= _MOSTLY * count)
         spread = np.where(floored, np.maximum(spread, LEAST_PROBABILITY_SPREAD**2), spread)
         return noise * counts, spread * counts
 

@@ -47,6 +47,11 @@ def softmax_head(form: OutputForm) -> Head | None:
     return Head("cells" if table.ndim > 1 else "classes", table, True, form.is_logarithmic)
 
 
+def is_mixed(form: OutputForm) -> bool:
+    """Whether it joins probabilities with other values."""
+    return bool(form.probabilities.any() and not form.probabilities.all())
+
+
 def find_head(
     form: OutputForm,
     sample: Array,
@@ -99,6 +104,11 @@ def _likely_kind(
         is_each_element = sorted(label_shape) == sorted(shape) and has_channels
         return ("labels" if is_each_element and is_sigmoid else "cells"), None
     if label_shape == () and (len(shape) < 2 or class_count == size):
+        if is_mixed(form):
+            return "classes", (
+                "joins probabilities with other values, and the greatest of all is taken for the "
+                "class. If only a part holds the classes, name that tensor first in `outputs`."
+            )
         if is_sigmoid and size > 1:
             return "classes", (
                 f"has {size:,} sigmoids and the data has one class for each sample, so the "

@@ -85,11 +85,23 @@ class Errors:
     def __init__(self, task: str) -> None:
         self._task, self._targets = task, Spread()
         self._rows: list[Array] = []
+        self._sums, self._squared_leads = np.zeros(1), np.zeros(1)
 
     def add(self, results: Sequence[Array], labels: Array) -> None:
         targets = self.targets(labels, results[-1])
         self._targets.add(targets)
-        self._rows.append(np.stack([np.square(as_rows(y) - targets).mean(axis=1) for y in results]))
+        errors = np.stack([np.square(as_rows(y) - targets) for y in results])
+        self._rows.append(errors.mean(axis=2))
+        self._sums = self._sums + errors.sum(axis=1)
+        self._squared_leads = self._squared_leads + np.square(errors[-1] - errors[0]).sum(axis=0)
+
+    def losses_by_target(self) -> list[tuple[int, float, float]]:
+        """For each that varies: its column, the R² that the last model loses against the first,
+        and the standard error of that."""
+        totals = self._targets.variances * self._targets.count
+        lost, errors = self._sums[-1] - self._sums[0], np.sqrt(self._squared_leads)
+        varying = np.flatnonzero(totals) if totals.size > 1 else ()
+        return [(int(at), lost[at] / totals[at], errors[at] / totals[at]) for at in varying]
 
     def targets(self, labels: Array, output: Array) -> Array:
         if labels[0].size != output[0].size:
@@ -101,7 +113,12 @@ class Errors:
         return as_rows(labels)
 
     def result(self) -> dict[str, Any]:
-        return metrics.compare("rmse", self.measures())
+        found = metrics.compare("rmse", self.measures())
+        totals = self._targets.variances * self._targets.count
+        if 1 < totals.size <= MAX_CONFUSION_CLASSES:
+            pairs = zip(self._sums[-1], totals, strict=True)
+            found["r2_by_target"] = [1 - error / total if total else None for error, total in pairs]
+        return found
 
     def measures(self) -> list[metrics.Measure]:
         errors, variance = np.concatenate(self._rows, axis=1), self._targets.variance

@@ -71,6 +71,10 @@ def mean_ratios(parts: Array, wholes: Array, skill: float) -> list[Measure]:
     return [Measure(float(r.mean()), p, skill) for r, p in zip(ratios, points, strict=True)]
 
 
+def is_near_chance(metric: Metric, measure: Measure) -> bool:
+    return measure.skill < (NEAR_CHANCE_R2 if metric == "rmse" else NEAR_CHANCE_SKILL)
+
+
 def compare(metric: Metric, measures: Sequence[Measure]) -> dict[str, Any]:
     """Fields of `Scores`. `measures` holds the float model's, if there is one, then the C's."""
     source, shipped = measures[0], measures[-1]
@@ -79,7 +83,7 @@ def compare(metric: Metric, measures: Sequence[Measure]) -> dict[str, Any]:
         "metric": metric,
         "int8_value": shipped.value,
         "accuracy": shipped.skill if is_error else shipped.value,
-        "near_chance": source.skill < (NEAR_CHANCE_R2 if is_error else NEAR_CHANCE_SKILL),
+        "near_chance": is_near_chance(metric, source),
     }
     if len(measures) == 1:
         return found

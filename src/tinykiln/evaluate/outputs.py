@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tinykiln.evaluate.columns import Columns
 from tinykiln.evaluate.decisions import Decisions
 from tinykiln.evaluate.forms import OutputForm, squeezed
-from tinykiln.evaluate.heads import Head, softmax_head
+from tinykiln.evaluate.heads import Head, is_mixed, softmax_head
 from tinykiln.evaluate.likeness import Likeness
 from tinykiln.evaluate.noise import NoiseMeter
 from tinykiln.ir import Array
@@ -27,13 +27,13 @@ class Watch:
     @classmethod
     def of_decisions(cls, form: OutputForm, head: Head, names: Sequence[str]) -> "Watch":
         """Only the decisions matter of a softmax, and of what are known to be logits."""
-        columns = None
+        columns, has_extra = None, 0 < len(names) < head.table.size and not softmax_head(form)
         if form.probabilities.all() and not softmax_head(form):
             columns = Columns(form)
         elif head.assumed and head.kind == "cells" and head.table.shape[-1] > 1:
             axis = 0 if head.table.flat[1] > 1 else len(squeezed(form.shape)) - 1
             columns = Columns(form, only_axis=axis)
-        elif head.assumed and head.kind == "classes":
+        elif is_mixed(form) or (head.kind == "classes" and (head.assumed or has_extra)):
             columns = Columns(form)
         return cls(form, head, columns, names)
 

@@ -1,6 +1,7 @@
 """Whether a model is worse than an earlier one: on the same samples, or by a recorded score."""
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -22,6 +23,13 @@ def paired_losses(metric: Metric, earlier: Measure, later: Measure) -> list[Loss
 
     losses = earlier.points - later.points
     return [of(losses), *([of(losses.clip(-1, 1), True)] if metric == "rmse" else [])]
+
+
+def worst_target(losses: Sequence[tuple[int, float, float]]) -> list[Loss]:
+    """A quiet target counts for nothing in the whole. The more there are, the more noise."""
+    errors = NormalDist().inv_cdf(1 - SIGNIFICANCE / (2 * max(len(losses), 1)))
+    found = [Loss(measured=lost, noise=errors * error, column=at) for at, lost, error in losses]
+    return sorted(found, key=lambda loss: loss.noise - loss.measured)[:1]
 
 
 def recorded_accuracy(recorded: Scores, today: Measure) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinykiln.base.errors import InputError
+from tinykiln.base.errors import InputError, listing
 from tinykiln.base.notices import warn
 from tinykiln.config.base import HeadKind, Task
 from tinykiln.evaluate import metrics
@@ -228,6 +228,18 @@ def _warn_of(scores: Scores) -> None:
             f"{scores.float_value if is_float else scores.int8_value:.3g} on {scores.samples:,} "
             "samples. Check that the preprocessing, the data layout and the order of the labels "
             "are those that it was trained with."
+        )
+    if not scores.near_chance and (caught := scores.anomalies_caught) is not None and caught < 0.5:
+        warn(
+            f"The anomaly threshold catches only {caught:.0%} of the test anomalies. Check the "
+            "normal training samples that it comes from, or choose your own in the firmware."
+        )
+    by_target = enumerate(scores.r2_by_target)
+    weak = [at for at, r2 in by_target if r2 is not None and r2 < metrics.NEAR_CHANCE_R2]
+    if weak and not scores.near_chance:
+        warn(
+            f"The model is near chance in the targets' columns {listing(weak)}, which count for "
+            "little in its R² as a whole. Check those targets, and their order."
         )
     if (scores.drop or 0) > ALARMING_DROP and not scores.drop_beyond_noise:
         warn(

@@ -18,8 +18,8 @@ _NO_AWS_LOGIN = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFou
 _MALFORMED = ("ParamValidationError", "InvalidURL", "InvalidUrlClientError", "TooManyRedirects")
 
 
-class MissingError(InputError):
-    """There is nothing at a URL."""
+class RefusedError(InputError):
+    """The server will not let us."""
 
 
 def check_installed(url: Url) -> None:
@@ -71,12 +71,12 @@ def _explained(failure: str, url: Url, causes: list[BaseException]) -> TinykilnE
     status = next(filter(None, map(_status, causes)), None)
     login = "~/.netrc" if url.is_web else "AWS_ACCESS_KEY_ID or AWS_PROFILE"
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        return InputError(
+        return RefusedError(
             f"{failure}: the server refuses access ({status}). Check the credentials, in {login}, "
             "and what they may do."
         )
     if status == HTTPStatus.NOT_FOUND or (not status and isinstance(root, FileNotFoundError)):
-        return MissingError(f"{failure}: it does not exist (404). Check the URL.")
+        return InputError(f"{failure}: it does not exist (404). Check the URL.")
     if status and (status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _WORTH_RETRYING):
         return TransientError(f"{failure}: the server failed ({status}). Run again later.")
     if status:

@@ -131,6 +131,8 @@ def _bounded(url: Url, names: Iterator[str]) -> Iterator[str]:
 
 def _described(info: dict[str, Any]) -> RemoteFile:
     version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+    if version and "ETag" not in info:  # A redirect may lead to another file of the same time.
+        version += urlsplit(info.get("url", "")).path
     modified = parsedate_tz(info.get("Last-Modified", ""))
     is_fresh = modified is not None and time.time() - mktime_tz(modified) < _CLOCK_SECONDS
     return RemoteFile(info.get("size"), version, bool(version) and not is_fresh)

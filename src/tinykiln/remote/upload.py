@@ -3,16 +3,19 @@
 import os
 import shutil
 import uuid
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from tinykiln.base.errors import InputError
 from tinykiln.base.filenames import ARCHIVE_FILE
 from tinykiln.config.urls import Url
 from tinykiln.output.archive import is_ours
-from tinykiln.remote.access import check_installed, explaining, file_system
-from tinykiln.store.digests import file_digest
+from tinykiln.output.history import id_of
+from tinykiln.output.manifest import MANIFEST
+from tinykiln.remote.access import RefusedError, check_installed, explaining, file_system
 
-_DIGEST_KEY = "tinykiln-sha256"
+_ID_KEY = "tinykiln-bundle"
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs")
 """These show an object only once all of it has arrived."""
 
@@ -40,24 +43,42 @@ def check_upload(place: Path | Url) -> None:
         )
 
 
-def upload(archive: Path, target: Path | Url) -> bool:
-    """False if the same bytes are there already."""
-    digest = file_digest(archive)
+def uploaded_id(target: Path | Url) -> str | None:
+    """The id of the bundle there. Empty if that cannot be told, and None if there is nothing."""
     if isinstance(target, Path):
-        if target.is_file() and file_digest(target) == digest:
+        return _id_in(target) if target.exists() else None
+    with explaining("read", target):
+        files = file_system(target)
+        try:
+            files.info(target.whole)
+        except FileNotFoundError:
+            return None
+        return str(files.metadata(target.whole).get(_ID_KEY, "")) if _is_s3(target) else ""
+
+
+def upload(archive: Path, target: Path | Url) -> bool:
+    """False if that bundle is there already."""
+    name = _id_in(archive)
+    with suppress(RefusedError):  # A key may be allowed to write only.
+        if uploaded_id(target) == name:
             return False
+    if isinstance(target, Path):
         _replace(archive, target)
         return True
     with explaining("upload to", target):
-        files, is_s3 = file_system(target), target.scheme.startswith("s3")
-        try:
-            if is_s3 and files.metadata(target.whole).get(_DIGEST_KEY) == digest:
-                return False
-        except (FileNotFoundError, PermissionError):  # A key may be allowed to write only.
-            pass
-        options = {"Metadata": {_DIGEST_KEY: digest}} if is_s3 else {}
-        files.put_file(str(archive), target.whole, **options)
+        options = {"Metadata": {_ID_KEY: name}} if _is_s3(target) else {}
+        file_system(target).put_file(str(archive), target.whole, **options)
     return True
+
+
+def _is_s3(url: Url) -> bool:
+    return url.scheme.startswith("s3")
+
+
+def _id_in(archive: Path) -> str:
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(archive) as bundle:
+        return id_of(bundle.read(MANIFEST))
+    return ""
 
 
 def _replace(archive: Path, target: Path) -> None:

@@ -22,6 +22,10 @@ MODEL_FILE = "model.int8.onnx"
 MAX_FILE_BYTES = 1 << 31
 
 
+class UnreadableError(InputError):
+    """What should be a bundle is none, or is damaged."""
+
+
 @dataclass(frozen=True)
 class Baseline:
     id: str
@@ -50,7 +54,7 @@ def open_baseline(path: Path, shown: object, way_forward: str) -> Iterator[Basel
     """`path` is a bundle, its zip, or the folder that `upload` put the zip in."""
     if not (path / MANIFEST).exists() and (path / ARCHIVE_FILE).is_file():
         path = path / ARCHIVE_FILE
-    unreadable = InputError(
+    unreadable = UnreadableError(
         f'Cannot compare with "{shown}": it is no bundle, or its {MANIFEST} or {REPORT_FILE} is '
         f"damaged. {way_forward}"
     )

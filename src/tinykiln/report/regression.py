@@ -31,6 +31,8 @@ def regression_warnings(report: Report, spec: GatesSpec) -> Iterator[str]:
         losses = [*past.below_recorded, *past.below_today]
         if past.is_accepted and any(loss.exceeds(MAX_SILENT_DROP) for loss in losses):
             yield f"A lower score was accepted: {_scores(report, past, not past.below_recorded)}."
+        elif past.is_accepted and past.setbacks:
+            yield f"This was accepted: {' '.join(past.setbacks)}"
         elif _has_fallen(past) and not past.is_guarded:
             yield _data_changed(report, past)
     baseline, allowed = _baseline(report), spec.max_regression
@@ -51,12 +53,15 @@ def _baseline(report: Report) -> Comparison | None:
 
 def _against_baseline(report: Report, past: Comparison, allowed: float) -> Gate:
     if not (losses := past.below_today or past.below_recorded):
-        way = "Run once with accept_regression" if past.is_standing else "Name another `baseline`"
+        way = "Run once with accept_regression" + ", or name another `baseline`" * (
+            past.role == "baseline"
+        )
         raise InputError(
             f"Cannot check gates.max_regression: bundle {past.id} recorded no {_metric(report)}, "
             f"and its model cannot run on today's test data, as {past.why_unpaired}. {way}."
         )
-    return _gate("max_regression", report, past, _worst(losses, allowed), allowed)
+    gate = _gate("max_regression", report, past, _worst(losses, allowed), allowed)
+    return gate if past.is_guarded else _with_setbacks(gate, report, past)
 
 
 def _guard(report: Report, past: Comparison, allowed: float) -> Gate:
@@ -69,14 +74,29 @@ def _guard(report: Report, past: Comparison, allowed: float) -> Gate:
             limit=allowed,
             measured=1,
             passed=allowed >= 1,
-            sentence=f"The standing bundle was scored by {METRICS[past.recorded_metric]} against "
-            f"labels, and this build has {has}, so all of that score counts as lost. Check the "
-            f"data's labels and `task`. {_ACCEPT}",
+            sentence=f"The {past.role} bundle was scored by {METRICS[past.recorded_metric]}, and "
+            f"this build has {has}, so all of that score counts as lost. Check the data's "
+            f"labels and `task`. {_ACCEPT}",
         )
     loss = _worst(past.below_recorded, allowed)
     if not (loss.exceeds(allowed) or past.may_have_seen):
         loss = _worst([loss, *past.below_today], allowed)
-    return _gate("no_regression", report, past, loss, allowed)
+    return _with_setbacks(_gate("no_regression", report, past, loss, allowed), report, past)
+
+
+def _with_setbacks(gate: Gate, report: Report, past: Comparison) -> Gate:
+    """Where the scores let it pass, it is their count that decides."""
+    if not (gate.passed and past.setbacks):
+        return gate
+    sentences = [
+        f"The score may hold against {_who(past)}, but the build is worse.",
+        *past.setbacks,
+    ]
+    sentences += [_data_changed(report, past)] if _has_fallen(past) else []
+    sentence = " ".join([*sentences, _ACCEPT])
+    return Gate(
+        name=gate.name, limit=0, measured=len(past.setbacks), passed=False, sentence=sentence
+    )
 
 
 def _worst(losses: Sequence[Loss], allowed: float) -> Loss:
@@ -87,11 +107,12 @@ def _gate(name: str, report: Report, past: Comparison, loss: Loss, allowed: floa
     is_paired = any(loss is each for each in past.below_today)
     change = f"{'a loss' if loss.measured >= 0 else 'a gain'} of {100 * abs(loss.measured):.2f}"
     limit = f"{100 * allowed:g}"
+    column = "" if loss.column is None else f" in the targets' column {loss.column}"
     if loss.noise > allowed:
         limit = f"{100 * loss.noise:.2f}, which sampling noise explains"
     sentences = [
         f"The C scores {_scores(report, past, is_paired)}: {change} points"
-        f"{' with outliers capped' * loss.is_capped}; it may lose {limit}."
+        f"{' with outliers capped' * loss.is_capped}{column}; it may lose {limit}."
     ]
     if past.why_unpaired:
         sentences.append(f"That bundle's model was not run again, as {past.why_unpaired}.")
@@ -136,7 +157,7 @@ def _scores(report: Report, past: Comparison, is_paired: bool) -> str:
 
 
 def _who(past: Comparison) -> str:
-    return f"the {'standing bundle' if past.is_standing else 'baseline'} ({past.id})"
+    return f"the {past.role}{' bundle' * (past.role != 'baseline')} ({past.id})"
 
 
 def _metric(report: Report) -> str:
