@@ -81,6 +81,8 @@ def test_a_builds_page(config, prefect_server):
     for state, pattern in zip((first, again, failed), expected, strict=True):
         message, artifacts = page(prefect_server, state)
         assert re.match(pattern, message)
+        if state is again:  # A fully cached command spends no time on the order.
+            artifacts.sort(key=lambda each: each["key"] != "report")
         verdict = escape(message.splitlines()[0])
         assert (artifacts[0]["key"], artifacts[0]["description"]) == ("report", verdict)
         assert artifacts[0]["data"].startswith(f"**{verdict}**\n\n## Warnings")
@@ -95,6 +97,14 @@ def test_a_builds_page(config, prefect_server):
     assert graph["quantize-model"] == {"import-model", "generate-calibration", "check-settings"}
     assert graph["compile-model host"] == {"quantize-model"}
     assert not graph["create-report"] & {"ingest-dataset", "import-model", "write-golden-format c"}
+
+
+@pytest.mark.usefixtures("warm_store")
+def test_a_cached_night_lists_its_verdict_first(submit, prefect_server):
+    for run in [submit("prepare") for _ in range(3)][1:]:
+        only = {"flow_run_id": {"any_": [run["id"]]}}
+        listed = runs.post(prefect_server, "artifacts/filter", artifacts=only, sort="ID_DESC")
+        assert listed[0]["key"] == "prepare" and {each["key"] for each in listed} > DATA_ARTIFACTS
 
 
 def test_the_verdict_says_what_changed(tmp_path):
@@ -171,5 +181,5 @@ def test_a_run_that_is_cancelled_too_late_says_what_it_wrote(
     monkeypatch.setattr(publishing, "send_first", cancel)  # the very last thing
     name = uuid.uuid4().hex
     with pytest.raises(TinykilnError, match="cancelled as it ended"):
-        flows.prepare(Pipeline.load(config, {"model": f"{name}.onnx"}))
+        flows.prepare(Pipeline.load(config, {"model": f"{name}.onnx", "force": True}))
     assert runs.flow_runs(prefect_server, name)[0]["state_name"] == "Cancelled"

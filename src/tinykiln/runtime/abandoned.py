@@ -34,6 +34,11 @@ class Api:
     url: str
     headers: dict[str, str]
 
+    def client(self) -> httpx.Client:
+        # Loading certificates is slow, and plain HTTP uses none.
+        verify = not self.url.startswith("http:")
+        return httpx.Client(base_url=self.url, headers=self.headers, verify=verify, timeout=30)
+
 
 @contextmanager
 def closed_if_killed(run_id: UUID, store: Store, api: Api) -> Iterator[None]:
@@ -65,7 +70,7 @@ def close_abandoned(store: Store, api: Api) -> None:
         run_id, lock = path.name.removeprefix(_PREFIX), store.lock(path.name)
         with (
             suppress(httpx.HTTPError),  # It may be another server's run.
-            httpx.Client(base_url=api.url, headers=api.headers) as server,
+            api.client() as server,
         ):
             server.get(f"flow_runs/{run_id}").raise_for_status()
             if lock.try_acquire():

@@ -16,6 +16,7 @@ from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRun
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import PrefectException
 
+from tinykiln.runtime import server
 from tinykiln.runtime.display import escape
 from tinykiln.runtime.internals import synchronously
 
@@ -24,6 +25,7 @@ log = logging.getLogger("tinykiln.display")
 _PROGRESS_SECONDS = 2.0
 _MIDDLE_ID = UUID(int=1 << 127)
 _MOST_DRAWS = 40
+_MOST_TRIES = 200
 
 
 def send_markdown(key: str, text: str, description: str) -> None:
@@ -50,8 +52,20 @@ def send_first(key: str, text: str, description: str) -> None:
             old = listed.pop(ours if ours < _MIDDLE_ID else max(listed))
             copy = ArtifactCreate(**old.model_dump(include=set(ArtifactCreate.model_fields)))
             new = client.create_artifact(copy)
-            client.delete_artifact(old.id)
+            _delete(old.id)
             listed[new.id], ours = new, new.id if old.id == ours else ours
+
+
+def _delete(artifact: UUID) -> None:
+    """SQLite is often busy for a moment as a run ends, and Prefect's client would wait seconds."""
+    with server.api().client() as client:
+        for _ in range(_MOST_TRIES):
+            if (
+                client.delete(f"artifacts/{artifact}").status_code
+                != httpx.codes.SERVICE_UNAVAILABLE
+            ):
+                return
+            time.sleep(0.02)
 
 
 class ProgressBar:

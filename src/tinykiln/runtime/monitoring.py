@@ -4,7 +4,6 @@ import contextvars
 import logging
 import threading
 import time
-from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -20,7 +19,6 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
-from prefect.settings import get_current_settings
 from prefect.states import Cancelled
 
 from tinykiln.base.errors import InputError
@@ -69,6 +67,11 @@ def watching(run: Run) -> Iterator[None]:
         over.set()
 
 
+def is_deployed() -> bool:
+    context = FlowRunContext.get()
+    return bool(context and context.flow_run and context.flow_run.deployment_id)
+
+
 def is_cancelled() -> bool:
     """Asks the server."""
     context = FlowRunContext.get()
@@ -90,26 +93,16 @@ def finish_cancelling(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]
 def closing_if_killed() -> Iterator[None]:
     """Close the runs that were killed before, and see to it that this one would be."""
     context = FlowRunContext.get()
-    if context is None or context.flow_run is None or context.flow_run.deployment_id:
+    if context is None or context.flow_run is None or is_deployed():
         yield
         return
     close_abandoned_runs()
-    with abandoned.closed_if_killed(context.flow_run.id, current_store(), _api()):
+    with abandoned.closed_if_killed(context.flow_run.id, current_store(), server.api()):
         yield
 
 
 def close_abandoned_runs() -> None:
-    abandoned.close_abandoned(current_store(), _api())
-
-
-def _api() -> abandoned.Api:
-    settings = get_current_settings()
-    headers = dict(settings.client.custom_headers)
-    if login := settings.api.auth_string:
-        headers["Authorization"] = f"Basic {b64encode(login.get_secret_value().encode()).decode()}"
-    elif key := settings.api.key:
-        headers["Authorization"] = f"Bearer {key.get_secret_value()}"
-    return abandoned.Api(settings.api.url or "", headers)
+    abandoned.close_abandoned(current_store(), server.api())
 
 
 def wait_until_recorded() -> None:

@@ -1,4 +1,7 @@
-"""Dask finds futures in lists and dicts but not in dataclasses, so those travel as dicts."""
+"""How a task's arguments travel.
+
+Dask finds futures in lists and dicts but not in dataclasses, so those travel as dicts.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,6 +10,7 @@ from typing import Any
 from prefect.futures import PrefectFuture
 
 _CLASS = "__dataclass__"
+_BOXED = "__future__"
 
 
 def pack(value: Any) -> Any:
@@ -16,12 +20,17 @@ def pack(value: Any) -> Any:
     return _map(pack, value)
 
 
+def boxed(argument: Any) -> Any:
+    """Prefect asks its server about each bare future among the arguments, a request apiece."""
+    return {_BOXED: argument} if isinstance(argument, PrefectFuture) else argument
+
+
 def unpack(value: Any) -> Any:
-    """Undo `pack`."""
+    """Undo `pack` and `boxed`."""
     value = _map(unpack, value)
     if type(value) is dict and _CLASS in value:
         return value.pop(_CLASS)(**value)
-    return value
+    return value[_BOXED] if type(value) is dict and _BOXED in value else value
 
 
 def _map(convert: Callable[[Any], Any], value: Any) -> Any:

@@ -15,7 +15,7 @@ from tinykiln.output import Stage, discard_folder, publish_folder
 from tinykiln.runtime.artifacts import send_first
 from tinykiln.runtime.display import escape, publish_markdown
 from tinykiln.runtime.keys import versions
-from tinykiln.runtime.monitoring import is_cancelled
+from tinykiln.runtime.monitoring import is_cancelled, is_deployed
 from tinykiln.runtime.retries import as_transient
 from tinykiln.runtime.run import Run, current_run
 from tinykiln.store import Artifact, Source
@@ -136,7 +136,9 @@ def _show(job: Job, verdict: str, details: str) -> None:
     warnings = "\n".join(f"- {escape(warning)}" for warning in run_warnings())
     parts = [f"**{escape(verdict)}**", warnings and f"## Warnings\n\n{warnings}", details]
     key = "report" if job.flow == "build" else job.flow
-    send_first(key, "\n\n".join(filter(None, parts)), verdict)
+    # Coming first can take a second, which a fully cached command should not wait for.
+    hurried = not is_deployed() and len(job.run.results(cached_only=True)) == len(job.run.steps)
+    (publish_markdown if hurried else send_first)(key, "\n\n".join(filter(None, parts)), verdict)
 
 
 def _failure_folder(job: Job) -> Path:

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 from tinykiln.base.errors import InputError, TinykilnError, TransientError
 from tinykiln.base.tools import child_process
 from tinykiln.runtime import internals
+from tinykiln.runtime.abandoned import Api
 from tinykiln.store import current_store
 from tinykiln.store.locks import Lock
 
@@ -92,6 +94,17 @@ def _fault(error: httpx.HTTPError) -> TinykilnError:
             "user:password, or PREFECT_API_KEY for Prefect Cloud."
         )
     return TransientError(f"{answer}. Check its log, and that the address ends in /api, {or_ours}")
+
+
+def api() -> Api:
+    """The server in use, for requests without Prefect's client."""
+    settings = get_current_settings()
+    headers = dict(settings.client.custom_headers)
+    if login := settings.api.auth_string:
+        headers["Authorization"] = f"Basic {b64encode(login.get_secret_value().encode()).decode()}"
+    elif key := settings.api.key:
+        headers["Authorization"] = f"Bearer {key.get_secret_value()}"
+    return Api(settings.api.url or "", headers)
 
 
 def is_temporary() -> bool:

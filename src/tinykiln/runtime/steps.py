@@ -20,7 +20,7 @@ from tinykiln.runtime.artifacts import ProgressBar
 from tinykiln.runtime.isolation import compute, compute_in_child
 from tinykiln.runtime.keys import Inputs, cache_key, code_digest
 from tinykiln.runtime.logs import connect_logs
-from tinykiln.runtime.packing import pack, unpack
+from tinykiln.runtime.packing import boxed, pack, unpack
 from tinykiln.runtime.policy import ContentPolicy
 from tinykiln.runtime.retries import as_transient, can_heal
 from tinykiln.runtime.run import Step, current_run, standalone_terms
@@ -65,11 +65,13 @@ def call(task: AnyTask, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any
 
 
 def submit(task: AnyTask, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-    def start() -> Any:
+    if (run := current_run()) is None:
         return _bound(task).submit(*pack(args), **pack(dict(kwargs)))
 
-    if (run := current_run()) is None:
-        return start()
+    def start() -> Any:
+        named = {key: boxed(value) for key, value in pack(dict(kwargs)).items()}
+        return _bound(task).submit(*map(boxed, pack(args)), **named)
+
     if run.parent:
         identity = Inputs.of({"task": id(task.fn), "args": args, "kwargs": kwargs}).digest
         return run.submit_once(identity, _run_name(task, args, kwargs), start)
