@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -21,6 +22,7 @@ def pytest_configure(config):
     # A shell's background jobs ignore SIGINT, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if not hasattr(config, "workerinput"):
+        assert "prefect" not in sys.modules, "A conftest has made Prefect read its settings already"
         folder = tempfile.mkdtemp(prefix="tinykiln-tests-")
         _cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         for name in ("PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_PROFILE"):

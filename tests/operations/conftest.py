@@ -6,7 +6,6 @@ from contextvars import copy_context
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
 
 @pytest.fixture
@@ -21,6 +20,8 @@ def background(store):
 @pytest.fixture
 def inbox(prefect_server):
     """A notification block's name, and the messages that reach the webhook behind it."""
+    from prefect.blocks.notifications import CustomWebhookNotificationBlock
+
     messages = []
 
     class Handler(BaseHTTPRequestHandler):
