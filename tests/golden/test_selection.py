@@ -58,6 +58,7 @@ def test_the_only_sample_that_wakes_a_channel_is_chosen():
 
 
 @pytest.mark.parametrize(("size", "rows"), [(1000, 200), (4000, 100)])
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_data(size, rows):
     graph = chain((size,), ops.Dense(weights(np.random.default_rng(0), 2, size)))
     select_vectors(graph, [], GoldenSpec(), seed=0)

@@ -93,6 +93,7 @@ def test_the_graphs_reach_every_operator_and_several_ports(tmp_path):
 
 
 @pytest.mark.parametrize(("seed", "target"), [(1, "host"), (2, "cortex-m4"), (3, "cortex-m55")])
+@pytest.mark.slow
 def test_the_c_of_a_long_one_equals_tflm(seed, target, tmp_path):
     result, samples, _ = build(seed, tmp_path, steps=40)
     inputs = hard_inputs(result.graph.encode_inputs(samples), np.random.default_rng(seed))

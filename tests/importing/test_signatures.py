@@ -54,6 +54,7 @@ def test_ports_have_the_authors_names_in_the_files_order(twelve_heads):
 
 
 @pytest.mark.parametrize("signed", [True, False])
+@pytest.mark.slow
 def test_the_first_of_a_list_is_scored_wherever_it_is_stored(twelve_heads, tmp_path, signed):
     file = parse(twelve_heads.read_bytes())
     names = dict(reversed(file.named_outputs.items())) if signed else {}

@@ -115,6 +115,7 @@ def killed_at(step, call):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_a_restore_that_is_killed_anywhere_loses_nothing(tmp_path):
     outcomes = set()
     for step in itertools.count():

@@ -151,6 +151,7 @@ def test_int8_c_equals_the_interpreter(seed, target):
 
 
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
+@pytest.mark.slow
 def test_float_c_matches_the_interpreter(target):
     graph, _ = cases(ops.OPERATORS, 1, 1)
     inputs = inputs_for(graph, 2)

@@ -185,6 +185,7 @@ def test_the_runner_streams_many_samples(built, tmp_path):
     np.testing.assert_array_equal(runner.run(inputs), execute.run_int8(graph, inputs))
 
 
+@pytest.mark.slow
 def test_measure_gives_the_interpreters_outputs_under_sanitizers():
     graph = two_in_two_out()
     inputs = random_inputs(graph, np.random.default_rng(0))
