@@ -153,9 +153,7 @@ def _write(
     sources: Mapping[str, Source],
     archive: bool,
 ) -> list[Stage]:
-    for result in job.run.results(cached_only=True):
-        for shown in result.shown:
-            publish_markdown(*shown)
+    job.run.wait_until_shown()
     stages = []
     for step in job.run.steps:
         if (state := step.state()).is_completed():

@@ -4,8 +4,9 @@ import atexit
 import functools
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,7 @@ from prefect.states import Crashed
 from tinykiln.base.errors import TransientError
 from tinykiln.base.notices import StoppedError
 from tinykiln.config.operations import RetrySpec
+from tinykiln.runtime.display import publish_markdown
 from tinykiln.runtime.terms import Terms
 from tinykiln.store import Artifact, Store, current_store, using_store
 from tinykiln.store.pruning import remove_abandoned_work
@@ -34,6 +36,12 @@ class Step:
         if not isinstance(outcome, State):
             self.outcome = outcome = _final_state(outcome, self.name)
         return outcome
+
+    def show_if_cached(self) -> None:
+        """A step that runs shows its own artifacts."""
+        if (state := self.state()).name == "Cached":
+            for shown in state.result().shown:
+                publish_markdown(*shown)
 
     def error(self) -> BaseException | None:
         """Why the step itself failed, if it did."""
@@ -61,11 +69,20 @@ class Run:
     parent: "Run | None" = None
     _submitted: dict[str, tuple[Step, PrefectFuture[Artifact]]] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+    _showing: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
         if self.parent:
             self.parent.add(step)
+        else:
+            self._showing.submit(copy_context().run, step.show_if_cached)
+
+    def wait_until_shown(self) -> None:
+        self._showing.submit(lambda: None).result()
+
+    def close(self) -> None:
+        self._showing.shutdown(wait=False, cancel_futures=True)
 
     def submit_once(
         self, identity: str, name: str, submit: Callable[[], PrefectFuture[Artifact]]
@@ -117,6 +134,7 @@ def running(*, force: bool, retries: RetrySpec, stop_on_failure: bool) -> Iterat
             yield run
         finally:
             _current.reset(token)
+            run.close()
             with suppress(OSError):
                 remove_abandoned_work(store)  # of steps that were killed
 
