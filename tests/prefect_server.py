@@ -12,8 +12,15 @@ from pathlib import Path
 import pytest
 
 _FOLDER = "TINYKILN_TEST_SERVER_FOLDER"
-# Schedules are otherwise looked at once a minute.
-_SERVER_SETTINGS = {"PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "2"}
+_SERVER_SETTINGS = {
+    # Schedules are otherwise looked at once a minute.
+    "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "2",
+    # Writing in batches, and with no automations, halves the server's work for a build.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+}
 _cleanup = ExitStack()
 
 

@@ -58,5 +58,20 @@ def test_a_fault_in_a_fetched_file_names_its_url(cli, web):
     assert f"{web.url('days/1.csv')}, line 4" in refusal
 
 
+def test_a_failed_upload_is_no_success_and_the_next_run_makes_up_for_it(
+    cli, project, bucket, prefect_server, tmp_path
+):
+    bucket.files.rmdir(bucket.name)
+    (tmp_path / "net.onnx").rename(tmp_path / f"{bucket.name}.onnx")
+    command = ["build", project, "--model", f"{bucket.name}.onnx"]
+    command += ["--set", f"upload={bucket.url('kws')}"]
+    assert "the next run uploads it" in cli(*command, expect=2).err
+    (run,) = runs.flow_runs(prefect_server, bucket.name)
+    assert "report" not in [each["key"] for each in runs.artifacts(prefect_server, run["id"])]
+    bucket.files.mkdir(bucket.name)
+    cli(*command)
+    assert bucket.get("kws/bundle.zip").startswith(b"PK")
+
+
 def test_init_says_that_it_needs_local_files(cli):
     assert "Download it" in cli("init", "--model", "s3://models/net.onnx", expect=2).err

@@ -1,6 +1,7 @@
 """How a build ends: its gates decide whether the bundle is replaced."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from tinykiln.base.errors import CheckError
@@ -30,8 +31,10 @@ def publish_bundle(
             f"{verdict}\nThe build failed its gates, so no bundle was written or replaced.\n"
             f"{reasons}See why in {folder / PAGE_FILE}"
         )
-    replaced = bundle_id(out)
-    verdict = f"{verdict} Bundle: {out}"
-    result = publish({**pages, **contents}, sources=sources, verdict=verdict, details=tables)
-    announce_bundle(found, replaced)
-    return result
+    return publish(
+        {**pages, **contents},
+        sources=sources,
+        verdict=f"{verdict} Bundle: {out}",
+        details=tables,
+        deliver=partial(announce_bundle, found, bundle_id(out)),
+    )

@@ -1,7 +1,7 @@
 """How a flow ends: its result, and the writing of its output folder."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -96,11 +96,13 @@ def publish(
     sources: Mapping[str, Source] | None = None,
     verdict: str = "",
     details: str = "",
+    deliver: Callable[[], None] = lambda: None,
 ) -> Result:
     """Wait for every step, replace the output folder with `contents`, and tell the UI.
 
     Keys are relative paths, and "." is the folder itself. `sources` are the inputs, by role.
     `verdict` becomes the run's state message, and `details` is markdown to show under it.
+    `deliver` is called once the folder is written, and before the UI hears of a success.
     """
     job = current_job.get()
     if (error := job.run.first_error()) and job.run.terms.stop_on_failure:
@@ -108,6 +110,7 @@ def publish(
     notices.check_stop()
     stages = _write(job, job.out, contents, sources or {}, archive=job.pipeline.zip)
     discard_folder(_failure_folder(job), job.flow)
+    deliver()
     for warning in dict.fromkeys([*job.run.warnings(cached_only=True), *job.warnings]):
         log.warning("%s", warning)  # The other steps have logged their own.
     verdict = verdict or f"Wrote {job.out}"
