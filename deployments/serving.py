@@ -74,7 +74,7 @@ def _outlast_outages(first: Runner, planned: list[Planned]) -> None:
     runner: Runner | None = first
     while True:
         try:
-            with server.explaining_faults():
+            with server.explaining_faults(), internals.without_outage_reports():
                 runner = runner or _register(planned)[0]
                 asyncio.run(internals.run_until_signalled(runner))
             return

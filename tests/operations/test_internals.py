@@ -9,12 +9,14 @@ import signal
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 from prefect import Flow, flow, tags, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.utilities.names import generate_slug
+from prefect.utilities.services import critical_service_loop
 
 import tinykiln
 from tests.operations import runs
@@ -117,6 +119,23 @@ def test_ctrl_c_stops_a_runner_in_order(prefect_server):
         run.wait_for_output("serving")
         run.process.send_signal(signal.SIGINT)
         assert run.finish() == 0 and "Traceback" not in run.output
+
+
+def test_an_outage_prints_no_traceback_and_hides_nothing_else(capsys):
+    async def poll():
+        raise httpx.ConnectError("All connection attempts failed")
+
+    def outage():
+        with pytest.raises(RuntimeError, match="error threshold"):
+            asyncio.run(critical_service_loop(poll, interval=0))
+
+    outage()
+    assert "Traceback" in capsys.readouterr().out
+    with internals.without_outage_reports():
+        print("before")
+        outage()
+        print("Traceback of a run")
+    assert capsys.readouterr().out == "before\nTraceback of a run\n"
 
 
 def test_no_other_module_reaches_into_prefect():

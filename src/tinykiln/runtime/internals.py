@@ -6,12 +6,15 @@ Each has a contract test in tests/operations/test_internals.py: run those first 
 import asyncio
 import functools
 import inspect
+import io
 import logging
+import re
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Any, ParamSpec, TextIO, TypeVar
 
 from coolname import data as coolname_data
 from prefect import Flow
@@ -31,7 +34,11 @@ SERVER_VARIABLES = {"PREFECT__SERVER_FINAL": "1"}
 TEMPORARY_SERVER_VARIABLES = {"PREFECT__SERVER_EPHEMERAL": "1"}
 """With these it serves no UI and schedules nothing."""
 LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
-
+_OUTAGE_REPORT = re.compile(
+    r"\nFailed the last \d+ attempts|Examples of recent errors"
+    r"|Traceback .*in critical_service_loop",
+    re.DOTALL,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -111,6 +118,24 @@ class RunLogHandler(APILogHandler):
             record.flow_run_id = context.task_run.flow_run_id
         if getattr(record, "flow_run_id", None) or FlowRunContext.get():
             super().emit(record)
+
+
+def without_outage_reports() -> redirect_stdout[Any]:
+    """Keep off stdout the tracebacks that Prefect's polling loops print while a server is away."""
+    return redirect_stdout(_OutageFilter(sys.stdout))
+
+
+class _OutageFilter(io.TextIOBase):
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._in_report = stream, False
+
+    def write(self, text: str) -> int:
+        continues = self._in_report and not text.strip()
+        self._in_report = continues or bool(_OUTAGE_REPORT.match(text))
+        if not self._in_report:
+            self._stream.write(text)
+            self._stream.flush()
+        return len(text)
 
 
 async def run_until_signalled(runner: "Runner") -> None:
