@@ -12,7 +12,7 @@ DEBIAN_TOOLS := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm \
 # Setup compiles no modules, since few are ever imported. Those few must then be kept once compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup tools s3-server check test lint lock
+.PHONY: demo setup tools s3-server check test pytest lint lock
 
 demo: setup
 	$(BIN)/tinykiln demo
@@ -39,7 +39,9 @@ s3-server:
 check: lint
 	$(PYTEST) --quick
 
-test: lint
+test: lint pytest
+
+pytest: setup
 	$(PYTEST)
 
 lint: setup
