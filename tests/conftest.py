@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
         items[:] = [item for item in items if not _is_slow(item)]
     items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
+
+def pytest_collection_finish():
+    """The libraries are loaded by now, and every full collection would scan them again."""
+    gc.freeze()
 
 
 def _is_slow(item):
