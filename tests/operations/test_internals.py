@@ -50,6 +50,21 @@ def test_a_late_schema_is_the_one_that_prefect_derives():
     assert isinstance(build.validate_parameters({"pipeline": {"seed": 3}})["pipeline"], Pipeline)
 
 
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        Pipeline(model="módel.onnx", targets=["host", "cortex-m4"], seed=3),
+        Pipeline(seed=3).model_copy(update={"name": object()}),
+        {"seed": 3},
+    ],
+    ids=["pipeline", "not JSON", "dict"],
+)
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
+def test_a_run_records_the_parameters_that_prefect_would(pipeline):
+    given = {"pipeline": pipeline}
+    assert build.serialize_parameters(given) == Flow(build.fn).serialize_parameters(given)
+
+
 @pytest.mark.slow
 def test_the_server_is_where_we_start_it_from():
     assert callable(pkgutil.resolve_name(internals.SERVER_FACTORY))

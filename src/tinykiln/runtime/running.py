@@ -4,6 +4,7 @@ import functools
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
@@ -12,6 +13,7 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import CancelledRun, UnfinishedRun
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
+from pydantic_core import PydanticSerializationError
 
 from tinykiln.base import notices
 from tinykiln.base.errors import TinykilnError
@@ -74,6 +76,13 @@ def with_verdict(function: Callable[P, Result]) -> Callable[P, Any]:
 
 
 class _PipelineFlow(internals.FlowWithLateSchema[[Pipeline], Result]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        # Prefect would import FastAPI for the same result, which is slow beside a cached run.
+        if isinstance(pipeline := parameters.get("pipeline"), Pipeline):
+            with suppress(PydanticSerializationError):
+                return {"pipeline": pipeline.model_dump(mode="json", by_alias=True)}
+        return super().serialize_parameters(parameters)
+
     if not TYPE_CHECKING:  # Callers keep the precise signatures of `Flow`.
 
         def __call__(self, *args, **kwargs):
